@@ -1,0 +1,26 @@
+import os
+from pathlib import Path
+
+import matplotlib
+import pytest
+from hypothesis import HealthCheck, settings
+
+matplotlib.use("Agg")
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=25,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of real test data."""
+    folder = os.environ.get("XSKY_DATA")
+    if not folder:
+        pytest.skip("needs real data: set XSKY_DATA to its folder")
+    return Path(folder)

@@ -1,0 +1,76 @@
+"""Lightning events and visibility maps from sky cameras and weather stations, in xarray.
+
+Importing xsky registers the ``.sky`` accessor. Everything else is imported on first use.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from xsky import accessor as accessor
+from xsky.core.version import VERSION
+
+if TYPE_CHECKING:
+    from xsky import lightning, simulate, visibility
+    from xsky.core.camera import Camera
+    from xsky.core.errors import FileError, XskyError, XskyWarning
+    from xsky.core.grid import Grid
+    from xsky.core.lens import Directional, Fisheye
+    from xsky.core.regions import Landmark, Mask
+    from xsky.gridding import combine_reports
+    from xsky.io.camera import open_camera
+    from xsky.io.cube.write import write_cube
+    from xsky.io.network import open_network
+    from xsky.io.stations import open_stations
+    from xsky.learning import load_model
+
+__version__ = VERSION
+__all__ = [
+    "Camera",
+    "Directional",
+    "FileError",
+    "Fisheye",
+    "Grid",
+    "Landmark",
+    "Mask",
+    "XskyError",
+    "XskyWarning",
+    "combine_reports",
+    "lightning",
+    "load_model",
+    "open_camera",
+    "open_network",
+    "open_stations",
+    "simulate",
+    "visibility",
+    "write_cube",
+]
+
+_HOMES = {
+    "Camera": "core.camera",
+    "Directional": "core.lens",
+    "FileError": "core.errors",
+    "Fisheye": "core.lens",
+    "Grid": "core.grid",
+    "Landmark": "core.regions",
+    "Mask": "core.regions",
+    "XskyError": "core.errors",
+    "XskyWarning": "core.errors",
+    "combine_reports": "gridding",
+    "load_model": "learning",
+    "open_camera": "io.camera",
+    "open_network": "io.network",
+    "open_stations": "io.stations",
+    "write_cube": "io.cube.write",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(import_module(f"xsky.{_HOMES[name]}"), name)
+    if name in __all__:
+        return import_module(f"xsky.{name}")
+    raise AttributeError(f"module 'xsky' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,47 @@
+"""The ``.sky`` accessor on datasets."""
+
+from importlib import import_module
+from types import MethodType
+from typing import Any
+
+import xarray as xr
+
+
+class _Method:
+    """Binds the function of the same name in `module` to the dataset, importing it on first use.
+
+    The function's own signature and docstring are therefore what ``help`` shows.
+    """
+
+    def __init__(self, module: str) -> None:
+        self.module = module
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, accessor: "SkyAccessor | None", owner: type) -> Any:
+        function = getattr(import_module(self.module), self.name)
+        return function if accessor is None else MethodType(function, accessor._dataset)
+
+
+@xr.register_dataset_accessor("sky")
+class SkyAccessor:
+    """xsky's methods on frames and on its results."""
+
+    def __init__(self, dataset: xr.Dataset) -> None:
+        self._dataset = dataset
+
+    # On frames
+    panorama = _Method("xsky.core.panorama")
+    composite = _Method("xsky.lightning")
+    lightning_score = _Method("xsky.lightning")
+    lightning_events = _Method("xsky.lightning")
+    visibility = _Method("xsky.visibility")
+
+    # On reports and maps
+    cressman = _Method("xsky.gridding")
+    cross_validate = _Method("xsky.gridding")
+    to_vtk = _Method("xsky.render.vtk")
+
+    # On anything
+    plot = _Method("xsky.render.plot")

@@ -1,0 +1,1 @@
+"""Geometry, clocks, metadata and errors that every other layer builds on."""

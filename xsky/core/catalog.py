@@ -1,0 +1,17 @@
+"""Finding the hand-editable descriptions that ship with xsky."""
+
+from pathlib import Path
+
+_PACKAGE = Path(__file__).parents[1]
+
+
+def catalog_path(*parts: str) -> Path:
+    """Return the path of a file or folder in the catalog.
+
+    Examples
+    --------
+    >>> catalog_path("cameras").is_dir()
+    True
+    """
+    in_wheel = _PACKAGE / "_catalog"
+    return (in_wheel if in_wheel.is_dir() else _PACKAGE.parent / "catalog").joinpath(*parts)

@@ -1,0 +1,68 @@
+"""CF metadata that every output shares."""
+
+import xarray as xr
+
+from xsky.core.version import VERSION
+
+CONVENTIONS = "CF-1.11"
+
+COORDINATE_ATTRS = {
+    "latitude": {"standard_name": "latitude", "long_name": "latitude", "units": "degrees_north"},
+    "longitude": {"standard_name": "longitude", "long_name": "longitude", "units": "degrees_east"},
+    "station": {"long_name": "station or camera name"},
+    "source": {"long_name": "file that holds the frame"},
+    "source_frame": {"long_name": "frame number within that file, from zero", "units": "1"},
+}
+
+# Left to itself xarray picks a unit from the values in hand, so that a frame appended 40 ms
+# after the first reads back 40 days later.
+TIME_ENCODING = {
+    "M": {"units": "nanoseconds since 1970-01-01", "calendar": "standard", "dtype": "int64"},
+    "m": {"units": "nanoseconds", "dtype": "int64"},
+}
+
+
+def describe(
+    ds: xr.Dataset, *, title: str, call: str, kind: str | None = None, history: str = ""
+) -> xr.Dataset:
+    """Replace a result's global attributes, and describe its common coordinates.
+
+    Parameters
+    ----------
+    ds
+        The result. Its own variables should already have their attributes.
+    title
+        What the result is.
+    call
+        The call that made it. No date is added, so that a rerun gives an identical result.
+    kind
+        Its name in the table of datasets, such as "events".
+    history
+        The input's history, which the new line follows.
+
+    Examples
+    --------
+    >>> describe(xr.Dataset(), title="Nothing", call="example()").attrs["history"]
+    'xsky ...: example()'
+    """
+    ds = ds.copy()
+    ds.attrs = {
+        "Conventions": CONVENTIONS,
+        "title": title,
+        "history": f"{history}\nxsky {VERSION}: {call}".lstrip(),
+    }
+    if kind:
+        ds.attrs["xsky_kind"] = kind
+    for name, variable in ds.variables.items():
+        variable.attrs = variable.attrs | COORDINATE_ATTRS.get(str(name), {})
+        if name in ds.dims and variable.dtype.kind == "f":
+            variable.encoding["_FillValue"] = None  # CF allows no gaps in a dimension
+        if encoding := TIME_ENCODING.get(variable.dtype.kind):
+            variable.encoding = dict(encoding)
+    if "time" in ds.variables:
+        ds["time"].attrs = (
+            {"standard_name": "time", "long_name": "time"}
+            if ds["time"].dtype.kind == "M"
+            else {"long_name": "time since the first frame"}
+        )
+    return ds

@@ -1,0 +1,152 @@
+"""Lens geometry: from pixels to directions in the sky, and back.
+
+The centre of the top-left pixel is column 0, row 0. Angles are degrees; azimuth runs clockwise
+from true north.
+"""
+
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from xsky.core.errors import XskyError
+
+Pair = tuple[NDArray[np.float64], NDArray[np.float64]]
+Size = tuple[int, int]
+
+
+def check_number(name: str, value: Any, low: float, high: float) -> None:
+    """Refuse a setting that is not a number from `low` to `high`."""
+    if isinstance(value, bool) or not isinstance(value, Real) or not low <= float(value) <= high:
+        raise XskyError(f"{name} is {value!r}, but must be a number from {low:g} to {high:g}.")
+
+
+def check_choice(name: str, value: Any, choices: tuple[str, ...]) -> None:
+    """Refuse a setting that is not one of `choices`."""
+    if value not in choices:
+        raise XskyError(f"{name} is {value!r}, but must be {' or '.join(map(repr, choices))}.")
+
+
+def check_pixels(name: str, value: Any, parts: tuple[str, ...]) -> tuple[float, ...]:
+    """Refuse a setting that is not one pixel coordinate for each of `parts`."""
+    if np.ndim(value) != 1 or len(value) != len(parts):
+        raise XskyError(f"{name} is {value!r}, but must be [{', '.join(parts)}], in pixels.")
+    for part, number in zip(parts, value, strict=True):
+        check_number(f"{name}'s {part}", number, -1e5, 1e5)
+    return tuple(np.asarray(value).tolist())
+
+
+@dataclass(frozen=True, kw_only=True)
+class Directional:
+    """An ordinary lens, which keeps straight lines straight.
+
+    Parameters
+    ----------
+    heading
+        The azimuth of the picture's centre.
+    field_of_view
+        The angle from the picture's left edge to its right edge.
+    tilt
+        The elevation of the picture's centre.
+    """
+
+    kind: ClassVar[str] = "directional"
+    heading: float
+    field_of_view: float
+    tilt: float = 0.0
+
+    def __post_init__(self) -> None:
+        check_number("heading", self.heading, -360, 360)
+        check_number("field_of_view", self.field_of_view, 0.1, 179)
+        check_number("tilt", self.tilt, -90, 90)
+
+    def direction(self, column: ArrayLike, row: ArrayLike, size: Size | None) -> Pair:
+        """Give the azimuth and elevation of pixels in a picture of `size` (width, height)."""
+        centre_column, centre_row, focal_length = self._pinhole(size)
+        right, up = np.subtract(column, centre_column), np.subtract(centre_row, row)
+        forward, up = _rotate(focal_length, up, self.tilt)
+        azimuth = self.heading + np.degrees(np.arctan2(right, forward))
+        return wrap(azimuth), np.degrees(np.arctan2(up, np.hypot(right, forward)))
+
+    def pixel(self, azimuth: ArrayLike, elevation: ArrayLike, size: Size | None) -> Pair:
+        """Give the column and row of directions; NaN behind the camera."""
+        centre_column, centre_row, focal_length = self._pinhole(size)
+        turn, rise = np.radians(np.subtract(azimuth, self.heading)), np.radians(elevation)
+        forward, up = _rotate(np.cos(rise) * np.cos(turn), np.sin(rise), -self.tilt)
+        scale = focal_length / np.where(forward > 1e-9, forward, np.nan)
+        return centre_column + scale * np.cos(rise) * np.sin(turn), centre_row - scale * up
+
+    def _pinhole(self, size: Size | None) -> tuple[float, float, float]:
+        if size is None:
+            raise XskyError(
+                "A directional camera needs its picture size to relate pixels to directions. "
+                "Give it width and height, or take it from opened frames with Camera.of(ds)."
+            )
+        width, height = size
+        focal_length = width / 2 / np.tan(np.radians(self.field_of_view) / 2)
+        return (width - 1) / 2, (height - 1) / 2, focal_length
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fisheye:
+    """An all-sky lens pointing up, with distance from the centre proportional to zenith angle.
+
+    Parameters
+    ----------
+    centre
+        The column and row of the zenith.
+    radius
+        Pixels from the zenith to the horizon, which may lie outside the picture.
+    north
+        The angle from the top of the picture, clockwise, to north.
+    handedness
+        The way that azimuth grows in the picture. A camera looking up sees it "anticlockwise":
+        with north at the top, east is on the left. A mirrored picture is "clockwise", as a map
+        is. It has no default, because the wrong one swaps east and west without a sign.
+    """
+
+    kind: ClassVar[str] = "fisheye"
+    centre: tuple[float, ...]
+    radius: float
+    north: float
+    handedness: Literal["anticlockwise", "clockwise"]
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "centre", check_pixels("centre", self.centre, ("column", "row")))
+        check_number("radius", self.radius, 1, 1e5)
+        check_number("north", self.north, -360, 360)
+        check_choice("handedness", self.handedness, ("anticlockwise", "clockwise"))
+
+    def direction(self, column: ArrayLike, row: ArrayLike, size: Size | None = None) -> Pair:
+        """Give the azimuth and elevation of pixels."""
+        right, up = np.subtract(column, self.centre[0]), np.subtract(self.centre[1], row)
+        azimuth = self._sense * (np.degrees(np.arctan2(right, up)) - self.north)
+        return wrap(azimuth), 90 * (1 - np.hypot(right, up) / self.radius)
+
+    def pixel(self, azimuth: ArrayLike, elevation: ArrayLike, size: Size | None = None) -> Pair:
+        """Give the column and row of directions."""
+        angle = np.radians(self.north + np.multiply(self._sense, azimuth))
+        distance = self.radius * (1 - np.divide(elevation, 90))
+        return self.centre[0] + distance * np.sin(angle), self.centre[1] - distance * np.cos(angle)
+
+    @property
+    def _sense(self) -> int:
+        return 1 if self.handedness == "clockwise" else -1
+
+
+def wrap(azimuth: ArrayLike) -> NDArray[np.float64]:
+    """Bring azimuths into [0, 360).
+
+    Examples
+    --------
+    >>> wrap([-1, 360, -1e-20])
+    array([359.,   0.,   0.])
+    """
+    return np.asarray(azimuth, dtype=float) % 360 % 360  # the first % rounds -1e-20 up to 360
+
+
+def _rotate(forward: Any, up: Any, degrees: float) -> Pair:
+    cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
+    return forward * cos - up * sin, forward * sin + up * cos

@@ -1,0 +1,1 @@
+"""Plots, scenes, VTK files and reports."""

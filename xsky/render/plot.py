@@ -1,0 +1,38 @@
+"""Choosing the natural picture of a result."""
+
+from importlib import import_module
+from typing import Any
+
+import xarray as xr
+
+from xsky.core.errors import XskyError
+
+# The first row whose variables a dataset holds draws it. Variables, unlike attributes, stay true
+# through selection, merging and a trip to disk.
+_PICTURES = (
+    ({"image"}, "frames", "plot_frames"),
+    ({"pulse_count"}, "lightning", "plot_events"),
+    ({"lightning_score"}, "lightning", "plot_score"),
+    ({"station_count"}, "maps", "plot_maps"),
+    ({"clarity"}, "visibility", "plot_series"),
+    ({"visibility", "station"}, "maps", "plot_reports"),
+)
+
+
+def plot(ds: xr.Dataset, **options: Any) -> Any:
+    """Draw the natural picture of frames, events, a series, reports or maps.
+
+    Parameters
+    ----------
+    ds
+        Anything that xsky opens or computes.
+    **options
+        For the function in `xsky.render` that draws this kind of dataset. Each takes ``ax``.
+    """
+    for variables, module, function in _PICTURES:
+        if variables <= ds.variables.keys():
+            return getattr(import_module(f"xsky.render.{module}"), function)(ds, **options)
+    raise XskyError(
+        f"xsky has no picture for a dataset of {', '.join(map(str, ds.data_vars)) or 'nothing'}. "
+        "Plot a whole result, or one variable with xarray's ds[name].plot()."
+    )

@@ -1,0 +1,1 @@
+"""Physically based scenes with known truth, for tests, benchmarks and the demo."""
