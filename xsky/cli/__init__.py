@@ -1,0 +1,35 @@
+"""The ``xsky`` command."""
+
+import sys
+import warnings
+from typing import Annotated, Any
+
+import typer
+
+from xsky.cli.common import console, errors
+from xsky.core.errors import XskyError
+from xsky.core.version import VERSION
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+
+@app.callback(invoke_without_command=True)
+def _options(version: Annotated[bool, typer.Option("--version")] = False) -> None:
+    """Lightning events and visibility maps from sky cameras and weather stations."""
+    if version:
+        console.print(f"xsky {VERSION}")
+        raise typer.Exit
+
+
+def main() -> None:
+    """Run a command, ending bad input with a message and exit status 1."""
+    warnings.showwarning = _show_warning
+    try:
+        app()
+    except (XskyError, OSError) as error:
+        errors.print(f"Error: {error}", style="red")
+        sys.exit(1)
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    errors.print(f"Warning: {message}", style="yellow")

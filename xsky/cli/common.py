@@ -1,0 +1,111 @@
+"""Options and console output that every command shares."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import dask
+import typer
+from rich.console import Console
+from rich.progress import (
+    BarColumn,
+    MofNCompleteColumn,
+    Progress,
+    TextColumn,
+    TimeRemainingColumn,
+)
+
+from xsky.core.errors import XskyError
+
+# File names may hold square brackets, which rich would otherwise take for markup.
+console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+errors = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
+
+_FRAMES, _DASK = "Reading frames", "Computing"
+
+Sources = Annotated[
+    list[str], typer.Argument(help="Videos, pictures, folders or globs; or one cube.")
+]
+CameraOption = Annotated[
+    Path | None, typer.Option("--camera", help="The camera file (TOML).", rich_help_panel=_FRAMES)
+]
+StartOption = Annotated[
+    str | None,
+    typer.Option(help="The first frame's time, or 'metadata'.", rich_help_panel=_FRAMES),
+]
+TimezoneOption = Annotated[
+    str | None,
+    typer.Option(help="The clock's zone, such as Asia/Shanghai or UTC+8.", rich_help_panel=_FRAMES),
+]
+PeriodOption = Annotated[
+    str | None,
+    typer.Option(
+        help="A day, or FIRST/LAST such as 2023-06-12T21:00/2023-06-12T22:30; in UTC if the zone "
+        "is known.",
+        rich_help_panel=_FRAMES,
+    ),
+]
+PatternOption = Annotated[
+    str | None,
+    typer.Option(help="The time's spelling in paths: %d-%m-%Y_%H%M%S.", rich_help_panel=_FRAMES),
+]
+FrameRateOption = Annotated[
+    float | None,
+    typer.Option(help="Frames per second, in place of the files' own.", rich_help_panel=_FRAMES),
+]
+WorkersOption = Annotated[
+    int | None,
+    typer.Option(min=1, help="How many cores to use; by default, all.", rich_help_panel=_DASK),
+]
+SchedulerOption = Annotated[
+    str | None,
+    typer.Option(help="The address of a Dask scheduler to run on.", rich_help_panel=_DASK),
+]
+
+
+def one_source(sources: list[str]) -> str | list[str]:
+    """Give a lone source by itself, since it may be a cube."""
+    return sources[0] if len(sources) == 1 else sources
+
+
+def parse_period(text: str | None) -> str | tuple[str | None, str | None] | None:
+    """Read ``--period``.
+
+    Examples
+    --------
+    >>> parse_period("2023-06-12"), parse_period("2023-06-12T21:00/")
+    ('2023-06-12', ('2023-06-12T21:00', None))
+    """
+    if text is None or text.count("/") != 1:
+        return text
+    first, last = text.split("/")
+    return first or None, last or None
+
+
+@contextmanager
+def computing(workers: int | None, scheduler: str | None) -> Iterator[None]:
+    """Run Dask's tasks on a scheduler's cluster, or else on local threads."""
+    if scheduler is None:
+        with dask.config.set(num_workers=workers):
+            yield
+        return
+    from distributed import Client
+
+    try:
+        client = Client(scheduler, timeout=10)
+    except (OSError, ValueError) as error:
+        raise XskyError(
+            f"No Dask scheduler answers at {scheduler}: {error}. Check the address."
+        ) from None
+    with client:
+        yield
+
+
+@contextmanager
+def progress(label: str) -> Iterator[Callable[[int, int], None]]:
+    """Show a bar, and give the function ``(done, total)`` that moves it."""
+    columns = TextColumn(label), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
+    with Progress(*columns, console=errors, disable=not errors.is_terminal) as bar:
+        task = bar.add_task(label, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)

@@ -1,0 +1,159 @@
+"""Running a function over frames, as cheaply as their origin allows.
+
+Frames that come untouched from files or a cube are streamed from the decoder one at a time, in
+long runs that start at keyframes. Any others arrive in the blocks of their own array. The
+function sees the same pixels either way.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+import xarray as xr
+from dask.base import tokenize
+from dask.delayed import Delayed
+from dask.system import CPU_COUNT
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from xsky.core.errors import XskyError
+from xsky.core.source import ArrayFrame, Frame, FrameSource, Pixels, Positions, block_length, trace
+
+__all__ = ["DIMS", "Frame", "image_of", "map_frames", "map_runs"]
+
+DIMS = ("time", "y", "x", "band")
+
+RunFunction = Callable[[Iterator[Frame], Positions], Any]
+
+_LONGEST_RUN = 1500  # frames; seconds of work, against a millisecond to schedule it
+_RESULT_BYTES = 64 * 2**20
+
+
+def image_of(frames: xr.Dataset | xr.DataArray) -> xr.DataArray:
+    """Give the ``image`` of frames as (time, y, x, band), refusing anything else."""
+    image = frames.get("image") if isinstance(frames, xr.Dataset) else frames
+    if image is not None and "time" not in image.dims and "time" in image.coords:
+        image = image.expand_dims("time")
+    if image is None or set(image.dims) != set(DIMS) or image.sizes["band"] != 3:
+        raise XskyError(
+            "This needs camera frames: an 'image' with dimensions time, y, x and band (red, "
+            "green, blue). Open them with xsky.open_camera()."
+        )
+    if image.dtype != np.uint8:
+        raise XskyError(
+            f"The image is {image.dtype}, but must be uint8. After editing it, convert it back: "
+            "ds.assign(image=ds.image.fillna(0).clip(0, 255).astype('uint8'))."
+        )
+    return image if image.dims == DIMS else image.transpose(*DIMS)
+
+
+def map_runs(
+    func: RunFunction,
+    image: xr.DataArray,
+    *,
+    positions: ArrayLike | None = None,
+    longest: int = _LONGEST_RUN,
+) -> list[Delayed]:
+    """Call ``func(frames, positions)`` lazily on consecutive runs of frames.
+
+    Parameters
+    ----------
+    func
+        Takes an iterator of `Frame`, and those frames' positions along `image`'s time.
+    image
+        The frames.
+    positions
+        The ascending positions to read; by default, all.
+    longest
+        About the most frames in a run.
+    """
+    return [task for _, task in _runs(func, image, positions, longest, strict=False)]
+
+
+def map_frames(
+    func: Callable[..., ArrayLike],
+    image: xr.DataArray,
+    *,
+    shape: tuple[int, ...],
+    dtype: DTypeLike,
+    positions: ArrayLike | None = None,
+    setup: Callable[[], Any] | None = None,
+) -> da.Array:
+    """Give the lazy array (time, *shape) of ``func(frame)``.
+
+    With `setup`, each run calls it once, and then ``func(frame, its_result)``. That keeps large
+    tables and models out of the task graph. `positions` is as in `map_runs`.
+    """
+    fitting = max(_RESULT_BYTES // max(int(np.prod(shape)) * np.dtype(dtype).itemsize, 1), 1)
+    apply = partial(_each_frame, func, setup, shape, np.dtype(dtype))
+    runs = _runs(apply, image, positions, min(fitting, _LONGEST_RUN), fitting < _LONGEST_RUN)
+    meta = np.empty((0,) * (1 + len(shape)), dtype)
+    blocks = [da.from_delayed(task, (count, *shape), meta=meta) for count, task in runs]
+    result: da.Array = da.concatenate(blocks) if blocks else da.empty((0, *shape), dtype=dtype)
+    return result
+
+
+def _runs(
+    func: RunFunction, image: xr.DataArray, positions: ArrayLike | None, longest: int, strict: bool
+) -> list[tuple[int, Delayed]]:
+    """Give each run's length and task. Unless `strict`, a run extends to the next keyframe."""
+    image = image_of(image)
+    wanted = np.arange(len(image)) if positions is None else np.asarray(positions, dtype=np.int64)
+    if not len(wanted):
+        return []
+    length = block_length(image.shape[1:])
+    array = (image if image.chunks else image.chunk(time=length)).data
+    function = dask.delayed(func, name=f"function-{tokenize(func)}", traverse=False)
+
+    if (traced := trace(array)) and (np.diff(held := traced[1][wanted]) > 0).all():
+        source = dask.delayed(traced[0], name=f"source-{traced[0].token}", traverse=False)
+        stream = dask.delayed(_stream, pure=True)
+        return [
+            (stop - start, stream(function, source, held[start:stop], wanted[start:stop]))
+            for start, stop in pairwise(_cuts(traced[0], held, longest, strict))
+        ]
+
+    array = array.rechunk({1: -1, 2: -1, 3: -1})
+    blocks, edges = array.to_delayed().ravel(), np.cumsum([0, *array.chunks[0]])
+    cuts = pairwise(np.searchsorted(wanted, edges))
+    iterate = dask.delayed(_iterate, pure=True)
+    return [
+        (int(stop - start), iterate(function, block, int(edge), wanted[start:stop]))
+        for block, edge, (start, stop) in zip(blocks, edges, cuts, strict=False)
+        if stop > start
+    ]
+
+
+def _cuts(source: FrameSource, held: Positions, longest: int, strict: bool) -> list[int]:
+    """Cut frames into even runs, enough of them to keep every core busy to the end."""
+    count = CPU_COUNT * -(-len(held) // (longest * CPU_COUNT))
+    cuts = np.unique(np.arange(count) * len(held) // count)
+    if not strict:
+        cuts[1:] = np.searchsorted(held, [source.entry_after(int(held[cut])) for cut in cuts[1:]])
+    return sorted({*cuts.tolist(), len(held)})
+
+
+def _stream(func: RunFunction, source: FrameSource, held: Positions, wanted: Positions) -> Any:
+    return func(source.read(held), wanted)
+
+
+def _iterate(func: RunFunction, block: Pixels, edge: int, wanted: Positions) -> Any:
+    return func((ArrayFrame(np.ascontiguousarray(block[i])) for i in wanted - edge), wanted)
+
+
+def _each_frame(
+    func: Callable[..., ArrayLike],
+    setup: Callable[[], Any] | None,
+    shape: tuple[int, ...],
+    dtype: np.dtype[Any],
+    frames: Iterator[Frame],
+    positions: Positions,
+) -> NDArray[Any]:
+    prepared = (setup(),) if setup else ()
+    result = np.empty((len(positions), *shape), dtype)
+    for index, frame in enumerate(frames):
+        result[index] = func(frame, *prepared)
+    return result

@@ -1,0 +1,146 @@
+"""Opening camera files and putting their frames on one time axis."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+from dask.base import tokenize
+from numpy.typing import NDArray
+
+from xsky.core.errors import FileError
+from xsky.core.lens import check_number
+from xsky.core.source import Positions
+from xsky.io.files import CameraFile
+from xsky.io.video.file import VideoFile
+from xsky.io.video.group import Pick
+from xsky.io.video.index import index_video
+from xsky.io.video.source import PacketSource
+from xsky.io.video.still import StillFile
+
+#: The most pixels in a frame; 8K video has 33 million.
+MAX_PIXELS = 200_000_000
+
+SECOND = 10**9
+Ticks = NDArray[np.int64]
+
+
+@dataclass(frozen=True, eq=False)
+class Clip:
+    """An opened file, with each frame's nanoseconds since its first."""
+
+    file: CameraFile
+    reader: VideoFile | StillFile
+    elapsed: Ticks
+    #: Nanoseconds from its last frame to the first of a file that follows straight on.
+    step: int
+
+
+def open_clip(file: CameraFile, frame_rate: float | None = None) -> Clip:
+    """Index a video, or read a picture's header."""
+    if frame_rate is not None:
+        check_number("frame_rate", frame_rate, 1e-6, 1e7)
+    reader: VideoFile | StillFile
+    if file.is_still:
+        reader, elapsed = StillFile.open(file.path), np.zeros(1, np.int64)
+    else:
+        reader, elapsed = index_video(file.path, frame_rate)
+    if reader.codec.width * reader.codec.height > MAX_PIXELS:
+        cause = f"its frames have more than {MAX_PIXELS:,} pixels"
+        raise FileError(file.path, cause, "Scale them down.")
+    step = np.median(np.diff(elapsed)) if len(elapsed) > 1 else SECOND / (frame_rate or 1)
+    return Clip(file, reader, elapsed, round(step))
+
+
+class Timeline:
+    """Gives clips, taken in order, their frames' times.
+
+    If the files have no times of their own, each follows straight on from the one before, and
+    the first starts at ``start=`` or at zero.
+    """
+
+    def __init__(self, files: Sequence[CameraFile], frame_rate: float | None) -> None:
+        self.utc, self.has_clock = files[0].utc, files[0].start is not None
+        self._follow_on = all(file.start is None for file in files[1:])
+        self._next = 0
+        if self._follow_on and self.has_clock and files[-1].is_still and len(files) > 1:
+            if frame_rate is None:
+                cause = (
+                    "neither its name nor EXIF gives its time, and start= dates only one picture"
+                )
+                raise FileError(files[1].path, cause, "Give frame_rate= too, or pattern=.")
+
+    def times(self, clip: Clip) -> Ticks:
+        """Give the clip's times in nanoseconds."""
+        if clip.file.start is not None:
+            self._next = int(clip.file.start.item())
+        elif not self._follow_on:
+            cause = "its name has no time, while other files' names have"
+            raise FileError(clip.file.path, cause, "Rename it, give pattern=, or leave it out.")
+        times = self._next + clip.elapsed
+        self._next = int(times[-1]) + clip.step
+        return times
+
+
+def after(times: Ticks, end: int | None) -> Ticks | None:
+    """Fit a file's times after an earlier file's last frame; None if they truly overlap.
+
+    Names are rounded to the second, so one file may seem to begin just before the last has ended.
+    Only the frames in that overlap are moved, so that no error builds up from file to file.
+
+    Examples
+    --------
+    >>> after(np.arange(0, 30 * SECOND, SECOND // 2), end=SECOND // 2)[:4] / SECOND
+    array([0.501, 0.502, 1.   , 1.5  ])
+    >>> after(np.arange(0, 30 * SECOND, SECOND // 2), end=10 * SECOND) is None
+    True
+    """
+    if end is None or times[0] > end:
+        return times
+    if end - times[0] >= min(SECOND, (times[-1] - times[0]) / 10):
+        return None
+    step = min(SECOND // 1000, int(np.diff(times).min()) // 10)
+    return np.maximum(times, end + step * np.arange(1, len(times) + 1))
+
+
+def overlap_error(clip: Clip, times: Ticks, earlier: Clip) -> FileError:
+    """Make the error for two files that claim the same time."""
+    return FileError(
+        clip.file.path,
+        f"it starts at {pd.Timestamp(int(times[0]))}, before {earlier.file.path} has ended",
+        "If these are two cameras, open each by its own glob. Otherwise check the times in their "
+        "names (pattern=) and their frame rate (frame_rate=).",
+    )
+
+
+def size_error(path: str, shape: tuple[int, ...], other: str, wanted: tuple[int, ...]) -> FileError:
+    """Make the error for frames of another size."""
+    cause = (
+        f"its frames are {shape[1]}x{shape[0]}, but those of {other} are {wanted[1]}x{wanted[0]}"
+    )
+    return FileError(path, cause, "Keep each camera and size apart, with a glob or period=.")
+
+
+class FileFrames(PacketSource):
+    """The frames of several files, one after another."""
+
+    def __init__(self, readers: Sequence[VideoFile | StillFile]) -> None:
+        self._readers = readers
+        self._edges = np.cumsum([0, *(reader.count for reader in readers)])
+        self.shape = (int(self._edges[-1]), *readers[0].codec.shape)
+        self.reach = max(reader.reach for reader in readers)
+        self.token = tokenize("\n".join(f"{reader.path} {reader.stamp}" for reader in readers))
+
+    def picks(self, positions: Positions) -> Iterator[Pick]:
+        """Stream the groups that hold the frames at ascending `positions`."""
+        owners = np.searchsorted(self._edges, positions, side="right") - 1
+        for start, stop in pairwise([*np.flatnonzero(np.diff(owners, prepend=-1)), len(owners)]):
+            owner = owners[start]
+            yield from self._readers[owner].picks(positions[start:stop] - self._edges[owner])
+
+    def entry_after(self, position: int) -> int:
+        """Give the next keyframe, or the start of the next file."""
+        owner = np.searchsorted(self._edges, position, side="right") - 1
+        edge = int(self._edges[owner])
+        return edge + self._readers[owner].entry_after(position - edge)

@@ -1,0 +1,1 @@
+"""Zarr cubes of frames. docs/cubes.md describes the format."""

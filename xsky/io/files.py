@@ -1,0 +1,202 @@
+"""Listing a camera's files in time order, from their names."""
+
+import dataclasses
+import glob
+import os
+import re
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from xsky.core.camera import Camera, as_camera
+from xsky.core.clock import to_utc
+from xsky.core.errors import FileError, XskyError, XskyWarning
+from xsky.io.names import time_in_name
+from xsky.io.paths import PathLike, file_system, full_path
+from xsky.io.period import Period
+from xsky.io.video.file import open_video
+from xsky.io.video.still import exif_time
+
+VIDEO_SUFFIXES = (
+    *(".avi", ".mp4", ".m4v", ".mov", ".mkv", ".webm", ".ts", ".mts", ".m2ts", ".mpg", ".mpeg"),
+    *(".h264", ".264", ".h265", ".265", ".hevc", ".mjpeg", ".mjpg", ".flv", ".wmv", ".gif"),
+)
+STILL_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp")
+
+Source = PathLike | Iterable[PathLike]
+
+
+@dataclass(frozen=True)
+class CameraFile:
+    """A file, and when its first frame was taken if that is known.
+
+    `early` marks the video that starts last before a period, and so may or may not reach into it.
+    """
+
+    path: str
+    start: np.datetime64 | None = None
+    utc: bool = False
+    early: bool = False
+
+    @property
+    def name(self) -> str:
+        """The name without its folder."""
+        return self.path.rpartition("/")[2]
+
+    @property
+    def is_still(self) -> bool:
+        """Whether it is a picture, and not a video."""
+        return self.path.lower().endswith(STILL_SUFFIXES)
+
+
+def find_files(
+    source: Source,
+    *,
+    camera: Camera | PathLike | None = None,
+    start: Any = None,
+    timezone: str | None = None,
+    period: Any = None,
+    pattern: str | None = None,
+) -> list[CameraFile]:
+    """List a camera's files in time order, followed in name order by those that have no time.
+
+    The options are `open_camera`'s. A file is opened only if its time is in its EXIF or metadata.
+    """
+    if timezone is None and (camera := as_camera(camera)):
+        timezone = camera.timezone
+    paths = _list(source)
+    if isinstance(start, str) and start == "metadata":
+        times = [_creation_time(path) for path in paths]
+    else:
+        times = [time_in_name(path, pattern) or _exif_time(path) for path in paths]
+        if pattern and not any(times):
+            cause = f"pattern={pattern!r} finds no time in this path, nor in any other"
+            raise FileError(paths[0], cause, "Correct the pattern.")
+    files = _dated(paths, times, timezone)
+    if start is not None and not (isinstance(start, str) and start == "metadata"):
+        files = _starting_at(files, start, timezone)
+    if period is not None:
+        files = _within(files, period)
+    return files
+
+
+def _list(source: Source) -> list[str]:
+    """Expand files, folders and globs, each file once."""
+    paths: set[str] = set()
+    for item in [source] if isinstance(source, str | os.PathLike) else source:
+        system, inner = file_system(item)
+        if system.isfile(inner):
+            paths.add(full_path(system, inner))
+            continue
+        if not system.isdir(inner) and not glob.has_magic(inner):
+            raise FileError(item, "there is no such file or folder", "Check the path.")
+        found: list[str] = []
+        matches = {inner: {"type": "directory"}} if system.isdir(inner) else None
+        for match, info in (matches or system.glob(inner, detail=True)).items():
+            if info["type"] == "file" or not system.isdir(match):
+                found += [match] if "/." not in match[match.rfind("/") :] else []
+            else:
+                found += [path for path in system.find(match) if "/." not in path[len(match) :]]
+        paths.update(full_path(system, path) for path in _of_one_kind(found, item))
+    if not paths:
+        raise XskyError("The list of camera files is empty. Check how it was made.")
+    return sorted(paths, key=_natural_order)
+
+
+def _of_one_kind(paths: list[str], where: PathLike) -> list[str]:
+    videos = [path for path in paths if path.lower().endswith(VIDEO_SUFFIXES)]
+    stills = [path for path in paths if path.lower().endswith(STILL_SUFFIXES)]
+    if videos and stills:
+        message = (
+            f"{where} holds {len(videos)} videos, which are read, and {len(stills)} pictures, "
+            "which are not. To read the pictures, give a glob such as 'folder/*.jpg'."
+        )
+        warnings.warn(message, XskyWarning, stacklevel=5)
+    if not videos and not stills:
+        suffixes = " ".join(VIDEO_SUFFIXES + STILL_SUFFIXES)
+        remedy = f"Their names must end in one of {suffixes}; give any other file by its name."
+        raise FileError(where, "no videos or pictures were found", remedy)
+    return videos or stills
+
+
+def _natural_order(path: str) -> tuple[str, str]:
+    """Put frame2 before frame10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), path), path
+
+
+def _exif_time(path: str) -> datetime | None:
+    try:
+        return exif_time(path) if CameraFile(path).is_still else None
+    except FileError:  # it is named, with the cause, when it comes to be opened
+        return None
+
+
+def _creation_time(path: str) -> datetime:
+    time = _exif_time(path)
+    if not CameraFile(path).is_still:
+        with open_video(path) as stream:
+            written = (stream.metadata | stream.container.metadata).get("creation_time")
+        time = pd.to_datetime(written, errors="coerce") if written else None
+    if time is None or pd.isna(time):
+        raise FileError(path, "its metadata has no creation time", "Give start= a time.")
+    return time
+
+
+def _dated(paths: list[str], times: list[datetime | None], zone: str | None) -> list[CameraFile]:
+    unzoned = [(path, time) for path, time in zip(paths, times) if time and not time.tzinfo]  # noqa: B905
+    starts, utc = to_utc([time for _, time in unzoned], zone)
+    files = {path: CameraFile(path, start, utc) for (path, _), start in zip(unzoned, starts)}  # noqa: B905
+    for path, time in zip(paths, times, strict=True):
+        if time and time.tzinfo:
+            files[path] = CameraFile(path, to_utc([time], None)[0][0], True)
+    if len({file.utc for file in files.values()}) > 1:
+        cause = "its time has no zone, while other files' times have"
+        raise FileError(unzoned[0][0], cause, "Give timezone=.")
+    dated = sorted(files.values(), key=lambda file: (file.start.item(), file.path))  # type: ignore[union-attr]
+    return dated + [CameraFile(path) for path in paths if path not in files]
+
+
+def _starting_at(files: list[CameraFile], start: Any, zone: str | None) -> list[CameraFile]:
+    """Start the first file at `start`. Others that have times keep their distance from it."""
+    try:
+        stamp = pd.Timestamp(start) if not isinstance(start, int | float) else pd.NaT
+    except (TypeError, ValueError):
+        stamp = pd.NaT
+    if pd.isna(stamp):
+        raise XskyError(f"start={start!r} is not a time. Give, for example, '2023-06-12 21:30:05'.")
+    (first,), utc = to_utc([stamp], zone)
+    if (origin := files[0].start) is None:
+        return [CameraFile(files[0].path, first, utc), *files[1:]]
+    return [
+        file if file.start is None else CameraFile(file.path, first + (file.start - origin), utc)
+        for file in files
+    ]
+
+
+def _within(files: list[CameraFile], period: Any) -> list[CameraFile]:
+    if files[-1].start is None:
+        cause = "period= picks files by the times in their names, and this name has none"
+        raise FileError(files[-1].path, cause, "Give pattern=, or leave the file out.")
+    span = Period.parse(period, utc=files[0].utc)
+    starts = np.array([file.start for file in files])
+    inside = span.of(starts)
+    chosen = files[inside]
+    on_time = chosen and starts[inside.start].item() == span.first
+    if inside.start and not on_time and not files[inside.start - 1].is_still:
+        chosen.insert(0, dataclasses.replace(files[inside.start - 1], early=True))
+    if not chosen:
+        raise nothing_in(span, starts, files[0].utc)
+    return chosen
+
+
+def nothing_in(period: Period, times: np.ndarray[Any, Any], utc: bool) -> XskyError:
+    """Make the error for a period that holds no frames."""
+    return XskyError(
+        f"There are no frames from {period}{' UTC' * utc}. The nearest run from "
+        f"{pd.Timestamp(times[0])} to {pd.Timestamp(times[-1])}; choose a period among them."
+    )

@@ -1,0 +1,74 @@
+"""Times in file names."""
+
+import re
+from datetime import UTC, datetime
+from functools import cache
+
+from xsky.core.errors import XskyError
+
+# Year first only: 01-02-2023 could be either of two days.
+_USUAL = re.compile(
+    r"(?<!\d)(?P<Y>(?:19|20)\d\d)[-_.年]?(?P<m>\d\d)[-_.月]?(?P<d>\d\d)[-_T日 ]{0,2}"
+    r"(?P<H>\d\d)[-_:.h时]?(?P<M>\d\d)(?:[-_:.m分]?(?P<S>\d\d)(?:\.?(?P<f>\d{3}|\d{6}|(?<=\.)\d+))?)?"
+    r"(?!\d)(?P<z>Z(?![a-z]))?",
+    re.IGNORECASE,
+)
+_DIGITS = {"Y": "{4}", "j": "{3}", "f": "{1,6}", "s": "{9,10}"} | dict.fromkeys("ymdHMS", "{2}")
+
+
+def time_in_name(path: str, pattern: str | None = None) -> datetime | None:
+    """Read the time in a file's name, or by `pattern` anywhere in its path.
+
+    Examples
+    --------
+    >>> print(time_in_name("cam1_20230612_213005.avi"))
+    2023-06-12 21:30:05
+    >>> print(time_in_name("2020-02-01-08-03.jpg"))
+    2020-02-01 08:03:00
+    >>> print(time_in_name("12.06.2023/2130.avi", "%d.%m.%Y/%H%M"))
+    2023-06-12 21:30:00
+    """
+    if pattern is None:
+        matches = list(_USUAL.finditer(path.rpartition("/")[2]))
+    else:
+        matches = list(_compile(pattern).finditer(path))[::-1]
+    for match in matches:
+        try:
+            return _time(match.groupdict())
+        except ValueError:  # digits that only look like a time
+            continue
+    return None
+
+
+def _time(fields: dict[str, str | None]) -> datetime:
+    number = {key: int(text) for key, text in fields.items() if text and key != "z"}
+    microsecond = int((fields.get("f") or "").ljust(6, "0")[:6])
+    if "s" in number:
+        return datetime.fromtimestamp(number["s"], UTC).replace(microsecond=microsecond)
+    year = number["Y"] if "Y" in number else 2000 + number["y"]
+    if "j" in number:
+        day = datetime.strptime(f"{year} {number['j']}", "%Y %j")
+        number |= {"m": day.month, "d": day.day}
+    hour, minute, second = (number.get(key, 0) for key in "HMS")
+    zone = UTC if fields.get("z") else None
+    return datetime(year, number["m"], number["d"], hour, minute, second, microsecond, zone)
+
+
+@cache
+def _compile(pattern: str) -> re.Pattern[str]:
+    codes = re.findall("%(.)", pattern)
+    has_day = {"Y", "y"} & set(codes) and ("j" in codes or {"m", "d"} <= set(codes))
+    if not set(codes) <= _DIGITS.keys() or not (has_day or "s" in codes):
+        raise XskyError(
+            f"pattern={pattern!r} must spell out a date with %Y or %y and %m %d or %j, then any "
+            "of %H %M %S %f; or be %s, for Unix time. For example: pattern='%d-%m-%Y_%H%M%S'."
+        )
+    parts, seen = [], set()
+    for part in re.split(r"(%.|\*)", pattern):
+        if part[:1] == "%":
+            group = f"?P={part[1]}" if part in seen else rf"?P<{part[1]}>\d{_DIGITS[part[1]]}"
+            parts.append(f"({group})")
+            seen.add(part)
+        else:
+            parts.append("[^/]*?" if part == "*" else re.escape(part))
+    return re.compile(r"(?<!\d)" * pattern.startswith("%") + "".join(parts), re.IGNORECASE)

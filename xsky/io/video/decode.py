@@ -1,0 +1,181 @@
+"""Decoding exactly the frames that are asked for."""
+
+import threading
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator
+from itertools import chain, pairwise
+
+import av
+import numcodecs
+import numpy as np
+
+from xsky.core.errors import FileError
+from xsky.core.source import ArrayFrame, Frame
+from xsky.io.video.group import HIDDEN, LOSSLESS, STILL, Codec, Group, Pick
+from xsky.io.video.pictures import StillFrame, VideoFrame
+
+# Dask reads a long group in many small blocks. Each would have to start again at the keyframe,
+# were the decoder of the block before not kept here, paused, for it to take over.
+_paused: deque["_Decoder"] = deque(maxlen=4)
+_paused_lock = threading.Lock()
+
+
+def decode(picks: Iterable[Pick]) -> Iterator[Frame]:
+    """Stream the picked frames, on one thread."""
+    decoder = None
+    for pick, following in pairwise(chain(picks, [None])):
+        assert pick is not None
+        group, places = pick
+        if group.codec.name == STILL:
+            yield StillFrame(group.packets[0], group.codec, group.origin)
+        elif group.codec.name == LOSSLESS:
+            pixels = np.empty(group.codec.shape, np.uint8)
+            numcodecs.Zstd().decode(group.packets[0], out=pixels)
+            yield ArrayFrame(pixels)
+        else:
+            decoder = decoder or _resume(group, places[0])
+            if decoder is None or decoder.codec != group.codec:
+                decoder = _Decoder(group.codec)
+            yield from decoder.frames(pick, following.group if following else None)
+    if decoder and decoder.is_midway:
+        with _paused_lock:
+            _paused.append(decoder)
+
+
+def _resume(group: Group, place: int) -> "_Decoder | None":
+    with _paused_lock:
+        able = [decoder for decoder in _paused if decoder.distance(group, place) is not None]
+        if not able:
+            return None
+        nearest = min(able, key=lambda decoder: decoder.distance(group, place) or 0)
+        _paused.remove(nearest)
+        return nearest
+
+
+def _open_context(codec: Codec) -> av.VideoCodecContext:
+    """Make an FFmpeg decoder that needs no container."""
+    context = av.CodecContext.create(codec.name, "r")
+    assert isinstance(context, av.VideoCodecContext)
+    context.thread_count = 1  # Dask runs one task per core already
+    context.width, context.height = codec.width, codec.height
+    context.extradata = codec.extradata or None
+    context.bits_per_coded_sample, context.reorder_depth = codec.bits, codec.reorder_depth
+    context.colorspace, context.color_range = codec.colorspace, codec.color_range
+    if codec.tag:
+        context.codec_tag = codec.tag
+    if codec.pix_fmt:
+        context.pix_fmt = codec.pix_fmt
+    return context
+
+
+def labelled_packet(data: bytes | memoryview, label: int) -> "av.Packet[av.VideoStream]":
+    """Make a packet whose frame will leave the decoder with `label` as its ``pts``."""
+    packet: av.Packet[av.VideoStream] = av.Packet(len(data))  # with the padding FFmpeg reads into
+    packet.update(data)  # type: ignore[arg-type]
+    packet.pts = label
+    return packet
+
+
+class _Decoder:
+    """Decodes groups, numbering their frames onwards from wherever it last started afresh."""
+
+    def __init__(self, codec: Codec) -> None:
+        self.codec = codec
+        self._context = _open_context(codec)
+        self._groups: deque[tuple[Group, int]] = deque(maxlen=2)  # each with its first number
+        self._waiting: deque[tuple[bytes | memoryview, int]] = deque()
+        self._ready: deque[av.VideoFrame] = deque()
+        self._counts: Counter[int] = Counter()
+        self._next = 0
+        self._drained = False
+
+    @property
+    def is_midway(self) -> bool:
+        """Whether there are frames left that a later reader could use."""
+        return bool(self._waiting or self._ready) or not self._drained
+
+    def distance(self, group: Group, place: int) -> int | None:
+        """Count the frames still to come before this one; None if it is not on the way."""
+        for held, first in self._groups:
+            if first + place >= self._next and _same(held, group):
+                return first + place - self._next
+        if self._continues_with(group):
+            return self._end + place - self._next
+        return None
+
+    def frames(self, pick: Pick, following: Group | None) -> Iterator[Frame]:
+        """Stream a group's picked frames, given which group will be wanted after it."""
+        group, places = pick
+        distance = self.distance(group, places[0])
+        if distance is None:
+            self._restart(group)
+            first = self._groups[-1][1]
+        elif (first := self._next + distance - places[0]) == self._end:
+            self._enqueue(group)
+        for place in places:
+            try:
+                frame = self._frame(first + place, following)
+            except av.FFmpegError:
+                frame = None
+            shape = frame and (frame.width, frame.height)
+            if frame is None or frame.is_corrupt or shape != (self.codec.width, self.codec.height):
+                raise FileError(
+                    group.origin,
+                    "the video is damaged, or changes size, part of the way through",
+                    "Copy it from the recorder again, re-encode it with ffmpeg, or leave it out.",
+                )
+            yield VideoFrame(frame, self.codec)
+
+    @property
+    def _end(self) -> int:
+        return self._groups[-1][1] + len(self._groups[-1][0]) if self._groups else 0
+
+    def _continues_with(self, group: Group | None) -> bool:
+        if group is None or group.before is None or self._drained or not self._groups:
+            return False
+        return group.before == self._groups[-1][0]
+
+    def _restart(self, group: Group) -> None:
+        self._context.flush_buffers()
+        for state in self._groups, self._waiting, self._ready, self._counts:
+            state.clear()
+        self._next, self._drained = 0, False
+        if group.before is not None:
+            self._waiting.extend((data, HIDDEN) for data in group.before.packets)
+        self._enqueue(group)
+
+    def _enqueue(self, group: Group) -> None:
+        first = self._end
+        self._groups.append((group, first))
+        self._waiting.extend(
+            (data, HIDDEN if place == HIDDEN else first if group.counted else first + place)
+            for data, place in zip(group.packets, group.places, strict=True)
+        )
+
+    def _frame(self, wanted: int, following: Group | None) -> av.VideoFrame | None:
+        """Decode up to a frame's number. None means that the decoder passed it over."""
+        while self._next <= wanted:
+            if self._ready:
+                frame = self._ready.popleft()
+                if (number := frame.pts) is None or number == HIDDEN:
+                    continue
+                if self._groups[-1][0].counted:
+                    self._counts[number] += 1
+                    number += self._counts[number] - 1
+                self._next = number + 1
+                if number == wanted:
+                    return frame
+            elif self._waiting:
+                self._ready.extend(self._context.decode(labelled_packet(*self._waiting.popleft())))
+            elif following is not None and self._continues_with(following):
+                self._enqueue(following)  # draining would lose the frames that it refers to
+            elif not self._drained:
+                self._drained = True
+                self._ready.extend(self._context.decode(None))
+            else:
+                break
+        return None
+
+
+def _same(first: Group, second: Group) -> bool:
+    return first is second or (first == second and first.before == second.before)

@@ -1,0 +1,81 @@
+"""The unit in which compressed frames are read, stored and decoded."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+#: The codec name of a whole picture file: JPEG, PNG and so on.
+STILL = "image"
+#: The codec name of one frame's RGB bytes under Zstandard.
+LOSSLESS = "zstd"
+#: The place in display order of a packet that is decoded but not shown.
+HIDDEN = -1
+
+
+@dataclass(frozen=True)
+class Codec:
+    """What a decoder needs besides the packets.
+
+    `name` is FFmpeg's, or `STILL` or `LOSSLESS`. `width` and `height` are the stored picture's,
+    which is shown after `turns` quarter turns anticlockwise, then mirrored if `mirrored`.
+    """
+
+    name: str
+    width: int
+    height: int
+    extradata: bytes = b""
+    tag: str = ""
+    pix_fmt: str | None = None
+    bits: int = 0
+    colorspace: int = 2  # FFmpeg's "unspecified"
+    color_range: int = 0
+    reorder_depth: int = 0
+    turns: int = 0
+    mirrored: bool = False
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        """The shape of a frame as it is shown."""
+        return (self.width, self.height, 3) if self.turns % 2 else (self.height, self.width, 3)
+
+
+@dataclass(frozen=True)
+class Group:
+    """The packets from one keyframe up to the next, in decoding order.
+
+    However its frames are reordered, a group's frames are shown one after another, after those
+    of the group before. That is what makes counting frames exact without timestamps.
+
+    Parameters
+    ----------
+    codec
+        How to decode them.
+    packets
+        The camera's own bytes.
+    places
+        Each packet's place among the group's frames, or `HIDDEN`.
+    counted
+        The container does not record display order (AVI, raw H.264), so `places` says only what
+        is hidden, and frames take their places as they leave the decoder.
+    before
+        For an open group, the group that has to be decoded first.
+    origin
+        The file, for messages.
+    """
+
+    codec: Codec
+    packets: Sequence[bytes | memoryview]
+    places: Sequence[int]
+    counted: bool = False
+    before: "Group | None" = field(default=None, compare=False)
+    origin: str = field(default="", compare=False)
+
+    def __len__(self) -> int:
+        return len(self.places) - self.places.count(HIDDEN)
+
+
+class Pick(NamedTuple):
+    """Some frames of a group, by their ascending places."""
+
+    group: Group
+    places: Sequence[int]

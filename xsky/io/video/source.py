@@ -1,0 +1,23 @@
+"""A source of frames that can also hand them over undecoded."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+
+from xsky.core.source import Frame, FrameSource, Positions
+from xsky.io.video.decode import decode
+from xsky.io.video.group import Pick
+
+
+class PacketSource(FrameSource):
+    """Frames held as groups of packets."""
+
+    #: The most packets that may have to be decoded to get one frame.
+    reach: int
+
+    @abstractmethod
+    def picks(self, positions: Positions) -> Iterator[Pick]:
+        """Stream the groups that hold the frames at ascending `positions`."""
+
+    def read(self, positions: Positions) -> Iterator[Frame]:
+        """Stream the frames at ascending `positions`."""
+        return decode(self.picks(positions))
