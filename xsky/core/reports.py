@@ -1,0 +1,66 @@
+"""The layout of station reports: one row for each observation, along ``report``."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.typing import ArrayLike, NDArray
+
+from xsky.core import cf, clock
+
+VISIBILITY_ATTRS = {"standard_name": "visibility_in_air", "long_name": "visibility", "units": "m"}
+
+#: What every report carries besides its values.
+COORDINATES = ("station", "time", "latitude", "longitude")
+
+_ATTRS: dict[str, dict[str, Any]] = {
+    "visibility": VISIBILITY_ATTRS,
+    "censored": {
+        "long_name": "whether visibility is only a limit, as in '10+'",
+        "flag_values": np.array([-1, 0, 1], np.int8),
+        "flag_meanings": "at_most measured at_least",
+    },
+    "is_camera": {"long_name": "whether the report comes from a camera"},
+    "uncertainty": {
+        "long_name": "standard deviation of the natural logarithm of visibility",
+        "units": "1",
+    },
+    "weight": {"long_name": "weight in an analysis, relative to a meter's", "units": "1"},
+}
+
+
+def make_reports(
+    columns: Mapping[str, ArrayLike], *, utc: bool, call: str, history: str = ""
+) -> xr.Dataset:
+    """Assemble reports from columns of equal length, which include the four `COORDINATES`."""
+    arrays = {name: np.asarray(values) for name, values in columns.items()}
+    ds = xr.Dataset(
+        {
+            name: ("report", values, _ATTRS.get(name, {"long_name": name}))
+            for name, values in arrays.items()
+        }
+    ).set_coords(COORDINATES)
+    ds = clock.mark(ds, utc)
+    ds = cf.describe(ds, title="Station reports", call=call, kind="reports", history=history)
+    return ds.assign_attrs(featureType="point")
+
+
+def number_sites(
+    station: ArrayLike, latitude: ArrayLike, longitude: ArrayLike
+) -> NDArray[np.int64]:
+    """Give reports from one site one number, counting in order of name and then position.
+
+    A site is a name at a position, because some feeds give one name to every ship.
+
+    Examples
+    --------
+    >>> number_sites(["b", "a", "b", "b"], [1, 1, 1, 2], [5, 5, 5, 5])
+    array([1, 0, 1, 2])
+    """
+    number = np.zeros(np.shape(station), np.int64)
+    for key in (station, latitude, longitude):
+        codes, values = pd.factorize(np.asarray(key), sort=True, use_na_sentinel=False)
+        number = pd.factorize(number * len(values) + codes, sort=True)[0]
+    return number

@@ -1,0 +1,178 @@
+"""`open_stations`: any number of station files, as one set of reports."""
+
+import glob
+import os
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from xsky.core import clock
+from xsky.core.errors import FileError, XskyError, XskyWarning
+from xsky.core.reports import make_reports, number_sites
+from xsky.io.stations import columns, micaps
+from xsky.io.stations.rows import Options, Rows, Tally, read_places, read_rows
+from xsky.io.tables import Heading, parse_heading, parse_tables, read_texts
+
+PathLike = str | os.PathLike[str]
+
+
+def open_stations(
+    path: PathLike | Iterable[PathLike],
+    *,
+    units: str | None = None,
+    column: str | Sequence[str] | None = None,
+    timezone: str | None = None,
+    encoding: str | None = None,
+    missing: Sequence[float] = (),
+    positions: PathLike | Mapping[str, tuple[float, float]] | None = None,
+) -> xr.Dataset:
+    r"""Open station reports, with visibility in metres.
+
+    Reads MICAPS diamond 1 and 3, the METAR cache, Iowa ASOS exports, AMOS ``.his`` logs, and CSV
+    or Excel tables with English or Chinese headings. Rows that cannot be used are left out,
+    counted in a warning, and recorded in the attribute ``left_out``.
+
+    Parameters
+    ----------
+    path
+        A file, a folder, a glob, or a list of them.
+    units
+        The unit of visibility, such as "m", "km" or "mi", if the file does not define it.
+    column
+        The column to read, or several. Any that is not visibility keeps its own name and unit.
+    timezone
+        The zone of times that state none, such as "Asia/Shanghai". It also replaces the zone
+        that a format has by convention.
+    encoding
+        The text encoding, if it is not UTF-8, UTF-16, GBK or Windows-1252.
+    missing
+        Further numbers that stand for a missing value.
+    positions
+        Where the stations are: a table with station, latitude and longitude, or a mapping from
+        station to (latitude, longitude).
+
+    Returns
+    -------
+    xarray.Dataset
+        ``visibility`` and ``censored`` along ``report``, in the order of the files' rows, with
+        coordinates ``station``, ``time``, ``latitude`` and ``longitude``. A table with no
+        positions gives NaN for both, and one with no times gives durations of zero.
+
+    Examples
+    --------
+    >>> file = getfixture("tmp_path") / "fog.csv"
+    >>> _ = file.write_bytes("站号,经度,纬度,能见度(km)\n58362,121.45,31.40,0.8".encode("gbk"))
+    >>> reports = open_stations(file)
+    >>> reports.station.item(), reports.visibility.item()
+    ('58362', 800.0)
+    """
+    files = _list_files(path)
+    if timezone:
+        clock.parse_zone(timezone)
+    names = [column] if isinstance(column, str) else list(column or ())
+    options = Options(names, units, timezone, missing, read_places(positions, encoding))
+    tally = Tally()
+    parts = [(file, rows) for file in files for rows in _read(file, options, encoding, tally)]
+    _require_alike(parts)
+    frame = _without_repeats(pd.concat([rows.frame for _, rows in parts]), tally)
+
+    source = str(files[0]) if len(files) == 1 else f"{files[0]} and {len(files) - 1} more"
+    if frame.empty:
+        raise FileError(
+            source, f"no row can be used ({tally})", "Check its columns and their unit."
+        )
+    if dropped := tally.counts.total():
+        message = f"{source}: left out {dropped:,} of {dropped + len(frame):,} rows: {tally}."
+        warnings.warn(message, XskyWarning, stacklevel=2)
+    first = parts[0][1]
+    reports = make_reports(
+        {str(name): frame[name].to_numpy() for name in frame},
+        utc=first.utc,
+        call=f"open_stations({files[0].name!r}{', ...' * (len(files) > 1)})",
+    )
+    for name, unit in first.units.items():
+        reports[name].attrs["units"] = unit
+    return reports.assign_attrs(left_out=str(tally) or "nothing")
+
+
+def _list_files(source: PathLike | Iterable[PathLike]) -> list[Path]:
+    files: list[Path] = []
+    for item in [source] if isinstance(source, str | os.PathLike) else source:
+        path = Path(item).expanduser()
+        if path.is_dir():
+            # "~$" starts the lock file of a workbook that is open in Excel.
+            found = [file for file in path.iterdir() if not file.name.startswith((".", "~$"))]
+        else:
+            found = (
+                [path] if path.exists() else [Path(p) for p in glob.glob(str(path), recursive=True)]
+            )
+        if not (found := sorted(filter(Path.is_file, found))):
+            raise FileError(path, "no file is there", "Check the path.")
+        files += found
+    if not files:
+        raise XskyError("The list of station files is empty. Give at least one.")
+    return list(dict.fromkeys(files))
+
+
+def _read(path: Path, options: Options, encoding: str | None, tally: Tally) -> list[Rows]:
+    texts = read_texts(path, encoding)
+    if micaps.is_micaps(texts[0]):
+        table, main = micaps.parse_micaps(path, texts[0])
+        options = replace(
+            options,
+            column=options.column or [main],
+            timezone=options.timezone or micaps.ZONE,
+            missing=[*options.missing, *micaps.MISSING],
+        )
+        return [read_rows(table, options, tally)]
+
+    asked = {parse_heading(name).name for name in options.column}
+
+    def wanted(heading: Heading) -> bool:
+        return heading.name in asked if asked else columns.is_visibility(heading)
+
+    tables = parse_tables(
+        path,
+        texts,
+        known=lambda heading: wanted(heading) or columns.is_known(heading),
+        expected="station, time, latitude, longitude and visibility (m), or 站号, 时间, 纬度, 经度 and 能见度(m)",
+    )
+    # A workbook's other sheets may be notes, or a list of the stations.
+    tables = [table for table in tables if any(map(wanted, table.headings))] or tables[:1]
+    return [read_rows(table, options, tally) for table in tables]
+
+
+def _require_alike(parts: list[tuple[Path, Rows]]) -> None:
+    first_file, first = parts[0]
+    for file, rows in parts[1:]:
+        if set(rows.frame) != set(first.frame) or rows.units != first.units:
+            cause = f"it holds other quantities than {first_file.name}"
+            raise FileError(file, cause, "Open the two separately.")
+        if rows.frame["time"].dtype != first.frame["time"].dtype:
+            cause = f"only one of it and {first_file.name} has times"
+            raise FileError(file, cause, "Add a column 'time' to the other.")
+        if rows.utc != first.utc:
+            cause = f"only one of it and {first_file.name} has a known time zone"
+            raise FileError(file, cause, "Give timezone=, such as timezone='Asia/Shanghai'.")
+    if len(parts) > 1 and first.frame["time"].dtype.kind == "m":
+        cause = "it has no times, so its rows cannot be told from those of the other tables"
+        raise FileError(first_file, cause, "Add a column 'time', or open each one separately.")
+
+
+def _without_repeats(frame: pd.DataFrame, tally: Tally) -> pd.DataFrame:
+    """Keep one report for each site and time: the lowest, so that fog stays and order is moot."""
+    site = number_sites(frame["station"], frame["latitude"], frame["longitude"])
+    keys = pd.DataFrame({"site": site, "time": frame["time"].to_numpy()})
+    rivals = np.flatnonzero(keys.duplicated(keep=False))
+    values = [frame[name].to_numpy()[rivals] for name in frame.columns[4:]]
+    rivals = rivals[np.lexsort(values[::-1])]
+    repeated = np.zeros(len(frame), bool)
+    repeated[rivals] = keys.iloc[rivals].duplicated()
+    keep = np.ones(len(frame), bool)
+    tally.drop(keep, repeated, "that repeat a station and time")
+    return frame[keep]
