@@ -1,6 +1,7 @@
 import os
 from pathlib import Path
 
+import footage
 import matplotlib
 import pytest
 from hypothesis import HealthCheck, settings
@@ -24,3 +25,10 @@ def data():
     if not folder:
         pytest.skip("needs real data: set XSKY_DATA to its folder")
     return Path(folder)
+
+
+@pytest.fixture(scope="session", params=footage.AWKWARD)
+def awkward(request, tmp_path_factory):
+    """A video of a kind that trips up seeking or counting, and its frames decoded in sequence."""
+    path = footage.AWKWARD[request.param](tmp_path_factory.mktemp("video") / request.param)
+    return path, footage.decoded(path)

@@ -41,6 +41,8 @@ class SkyAccessor:
     # On reports and maps
     cressman = _Method("xsky.gridding")
     cross_validate = _Method("xsky.gridding")
+    compare_cameras = _Method("xsky.gridding")
+    render = _Method("xsky.render.scenes")
     to_vtk = _Method("xsky.render.vtk")
 
     # On anything

@@ -141,7 +141,8 @@ class Camera:
         The description rides on a scalar coordinate, which unlike an attribute of the dataset
         stays with ``frames.image`` too.
         """
-        camera = self if self.size else self.sized(frames.sizes["x"], frames.sizes["y"])
+        size = (frames[axis].attrs.get("full_size", frames.sizes[axis]) for axis in "xy")
+        camera = self.sized(*map(int, size))
         attrs = {"long_name": "camera name", "description": camera.to_toml()}
         return frames.assign_coords(camera=((), np.array(self.name, dtype=object), attrs))
 

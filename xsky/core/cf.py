@@ -57,6 +57,12 @@ def describe(
         variable.attrs = variable.attrs | COORDINATE_ATTRS.get(str(name), {})
         if name in ds.dims and variable.dtype.kind == "f":
             variable.encoding["_FillValue"] = None  # CF allows no gaps in a dimension
+    return describe_time(ds)
+
+
+def describe_time(ds: xr.Dataset) -> xr.Dataset:
+    """Give ``time`` its attributes, and every time and duration an exact encoding, in place."""
+    for variable in ds.variables.values():
         if encoding := TIME_ENCODING.get(variable.dtype.kind):
             variable.encoding = dict(encoding)
     if "time" in ds.variables:

@@ -72,15 +72,20 @@ class FrameSource(ABC):
         """Give a position, at or soon after `position`, at which reading starts cheaply."""
 
     def __getitem__(self, key: tuple[Any, ...]) -> Pixels:
-        """Read pixels. Each index is an integer or a slice, but for one that may be an array."""
+        """Read pixels. Each index is an integer, a slice or an array, and acts on its own axis."""
         first, *within = key
+
+        def crop(picture: Pixels) -> Pixels:
+            for axis, index in reversed(list(enumerate(within))):
+                picture = picture[(slice(None),) * axis + (index,)]
+            return picture
+
         chosen = range(self.shape[0])[first] if isinstance(first, slice) else first
         positions, order = np.unique(np.asarray(chosen, dtype=np.int64), return_inverse=True)
-        crop = tuple(within)
-        shape = np.broadcast_to(np.uint8(0), self.shape[1:])[crop].shape
+        shape = crop(np.broadcast_to(np.uint8(0), self.shape[1:])).shape
         pixels = np.empty((len(positions), *shape), self.dtype)
         for index, frame in enumerate(self.read(positions) if len(positions) else ()):
-            pixels[index] = frame.rgb()[crop]
+            pixels[index] = crop(frame.rgb())
         return pixels if np.array_equal(positions, chosen) else pixels[order]
 
     def __dask_tokenize__(self) -> str:
@@ -93,7 +98,6 @@ class FrameSource(ABC):
             chunks=(block_length(self.shape[1:]), -1, -1, -1),
             name=_PREFIX + self.token,
             meta=np.empty((0, 0, 0, 0), self.dtype),
-            fancy=False,
         )
         return array
 

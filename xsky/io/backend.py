@@ -41,7 +41,7 @@ class _FrameArray(BackendArray):
         self.source, self.shape, self.dtype = source, source.shape, source.dtype
 
     def __getitem__(self, key: indexing.ExplicitIndexer) -> Any:
-        support = indexing.IndexingSupport.OUTER_1VECTOR
+        support = indexing.IndexingSupport.OUTER
         return indexing.explicit_indexing_adapter(key, self.shape, support, self.source.__getitem__)
 
 

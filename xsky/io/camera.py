@@ -2,12 +2,10 @@
 
 import warnings
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Literal
 
 import numpy as np
 import xarray as xr
-from dask.system import CPU_COUNT
 
 from xsky.core.camera import Camera, as_camera
 from xsky.core.errors import FileError, XskyWarning
@@ -19,6 +17,7 @@ from xsky.io.clips import (
     Ticks,
     Timeline,
     after,
+    ahead,
     open_clip,
     overlap_error,
     size_error,
@@ -144,18 +143,12 @@ def open_files(
 
 
 def _open_all(files: list[CameraFile], frame_rate: float | None, errors: Errors) -> Iterator[Clip]:
-    # Demuxing and waiting for a disk release the interpreter lock; parsing a header does not.
-    pool = ThreadPoolExecutor(1 if files[0].is_still and "://" not in files[0].path else CPU_COUNT)
-    try:
-        opening = [pool.submit(open_clip, file, frame_rate) for file in files]
-        for file, future in zip(files, opening, strict=True):
-            try:
-                yield future.result()
-            except FileError as error:
-                if errors == "raise" and not file.early:
-                    if len(files) > 1:
-                        error.add_note("With errors='skip', the other files are opened.")
-                    raise
-                warnings.warn(f"Left out {error}", XskyWarning, stacklevel=5)
-    finally:
-        pool.shutdown(cancel_futures=True)
+    for file, opening in ahead(lambda file: open_clip(file, frame_rate), files):
+        try:
+            yield opening()
+        except FileError as error:
+            if errors == "raise" and not file.early:
+                if len(files) > 1:
+                    error.add_note("With errors='skip', the other files are opened.")
+                raise
+            warnings.warn(f"Left out {error}", XskyWarning, stacklevel=5)

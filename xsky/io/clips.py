@@ -1,18 +1,24 @@
 """Opening camera files and putting their frames on one time axis."""
 
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
 from dask.base import tokenize
+from dask.system import CPU_COUNT
 from numpy.typing import NDArray
 
 from xsky.core.errors import FileError
 from xsky.core.lens import check_number
 from xsky.core.source import Positions
 from xsky.io.files import CameraFile
+from xsky.io.paths import is_local
 from xsky.io.video.file import VideoFile
 from xsky.io.video.group import Pick
 from xsky.io.video.index import index_video
@@ -24,6 +30,7 @@ MAX_PIXELS = 200_000_000
 
 SECOND = 10**9
 Ticks = NDArray[np.int64]
+_T = TypeVar("_T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +60,23 @@ def open_clip(file: CameraFile, frame_rate: float | None = None) -> Clip:
     return Clip(file, reader, elapsed, round(step))
 
 
+def ahead(
+    work: Callable[[CameraFile], _T], files: Sequence[CameraFile]
+) -> Iterator[tuple[CameraFile, Callable[[], _T]]]:
+    """Give each file in order with a function that returns `work`'s result, begun a little early.
+
+    Demuxing and waiting for a disk or a network all release the interpreter lock.
+    """
+    with ThreadPoolExecutor(CPU_COUNT) as pool:
+        begun: deque[tuple[CameraFile, Callable[[], _T]]] = deque()
+        for file in files:
+            quick = file.is_still and is_local(file.path)  # handing it to a thread would cost more
+            begun.append((file, partial(work, file) if quick else pool.submit(work, file).result))
+            if len(begun) > CPU_COUNT:
+                yield begun.popleft()
+        yield from begun
+
+
 class Timeline:
     """Gives clips, taken in order, their frames' times.
 
@@ -62,22 +86,24 @@ class Timeline:
 
     def __init__(self, files: Sequence[CameraFile], frame_rate: float | None) -> None:
         self.utc, self.has_clock = files[0].utc, files[0].start is not None
-        self._follow_on = all(file.start is None for file in files[1:])
-        self._next = 0
-        if self._follow_on and self.has_clock and files[-1].is_still and len(files) > 1:
-            if frame_rate is None:
-                cause = (
-                    "neither its name nor EXIF gives its time, and start= dates only one picture"
-                )
-                raise FileError(files[1].path, cause, "Give frame_rate= too, or pattern=.")
+        self._next, self._last = 0, ""
+        self._before = {file.path: before.path for before, file in pairwise(files) if file.follows}
+        if files[-1].follows and files[-1].is_still and frame_rate is None:
+            cause = "neither its name nor EXIF gives its time, and start= dates only one picture"
+            raise FileError(files[1].path, cause, "Give frame_rate= too, or pattern=.")
 
     def times(self, clip: Clip) -> Ticks:
         """Give the clip's times in nanoseconds."""
-        if clip.file.start is not None:
-            self._next = int(clip.file.start.item())
-        elif not self._follow_on:
+        file = clip.file
+        if file.start is not None:
+            self._next = int(file.start.item())
+        elif self.has_clock and not file.follows:
             cause = "its name has no time, while other files' names have"
-            raise FileError(clip.file.path, cause, "Rename it, give pattern=, or leave it out.")
+            raise FileError(file.path, cause, "Rename it, give pattern=, or leave it out.")
+        elif file.follows and self._last != self._before[file.path]:
+            cause = "its time follows from the length of an earlier file, which could not be read"
+            raise FileError(file.path, cause, "Open the files from here on with their own start=.")
+        self._last = file.path
         times = self._next + clip.elapsed
         self._next = int(times[-1]) + clip.step
         return times

@@ -19,11 +19,10 @@ def frames_dataset(
     source: Any,
     source_frame: Any,
     camera: Camera | None,
-    call: str = "open_camera()",
 ) -> xr.Dataset:
     """Label an array (time, y, x, band) of frames.
 
-    ``y`` and ``x`` hold pixel numbers, so that the camera's geometry holds after a crop.
+    ``y`` and ``x`` hold pixel numbers and the full size, so that geometry holds after a crop.
     """
     _, height, width, _ = image.shape
     ds = xr.Dataset(
@@ -37,5 +36,6 @@ def frames_dataset(
             "source_frame": ("time", np.asarray(source_frame, np.int32)),
         },
     )
-    ds = describe(mark(ds, utc), title="Camera frames", call=call, kind="frames")
-    return camera.sized(width, height).attach(ds) if camera else ds
+    ds["y"].attrs["full_size"], ds["x"].attrs["full_size"] = height, width
+    ds = describe(mark(ds, utc), title="Camera frames", call="open_camera()", kind="frames")
+    return camera.attach(ds) if camera else ds

@@ -36,12 +36,14 @@ class CameraFile:
     """A file, and when its first frame was taken if that is known.
 
     `early` marks the video that starts last before a period, and so may or may not reach into it.
+    `follows` marks a file with no time of its own that ``start=`` puts after the one before.
     """
 
     path: str
     start: np.datetime64 | None = None
     utc: bool = False
     early: bool = False
+    follows: bool = False
 
     @property
     def name(self) -> str:
@@ -161,8 +163,8 @@ def _dated(paths: list[str], times: list[datetime | None], zone: str | None) -> 
     return dated + [CameraFile(path) for path in paths if path not in files]
 
 
-def _starting_at(files: list[CameraFile], start: Any, zone: str | None) -> list[CameraFile]:
-    """Start the first file at `start`. Others that have times keep their distance from it."""
+def parse_start(start: Any, zone: str | None) -> tuple[np.datetime64, bool]:
+    """Read ``start=``, and say whether the result is UTC."""
     try:
         stamp = pd.Timestamp(start) if not isinstance(start, int | float) else pd.NaT
     except (TypeError, ValueError):
@@ -170,8 +172,15 @@ def _starting_at(files: list[CameraFile], start: Any, zone: str | None) -> list[
     if pd.isna(stamp):
         raise XskyError(f"start={start!r} is not a time. Give, for example, '2023-06-12 21:30:05'.")
     (first,), utc = to_utc([stamp], zone)
+    return first, utc
+
+
+def _starting_at(files: list[CameraFile], start: Any, zone: str | None) -> list[CameraFile]:
+    """Start the first file at `start`. Others that have times keep their distance from it."""
+    first, utc = parse_start(start, zone)
     if (origin := files[0].start) is None:
-        return [CameraFile(files[0].path, first, utc), *files[1:]]
+        following = (CameraFile(file.path, follows=True) for file in files[1:])
+        return [CameraFile(files[0].path, first, utc), *following]
     return [
         file if file.start is None else CameraFile(file.path, first + (file.start - origin), utc)
         for file in files

@@ -3,6 +3,7 @@
 import re
 from datetime import UTC, datetime
 from functools import cache
+from pathlib import PurePosixPath
 
 from xsky.core.errors import XskyError
 
@@ -29,7 +30,7 @@ def time_in_name(path: str, pattern: str | None = None) -> datetime | None:
     2023-06-12 21:30:00
     """
     if pattern is None:
-        matches = list(_USUAL.finditer(path.rpartition("/")[2]))
+        matches = list(_USUAL.finditer(PurePosixPath(path).stem))
     else:
         matches = list(_compile(pattern).finditer(path))[::-1]
     for match in matches:

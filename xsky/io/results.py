@@ -26,7 +26,7 @@ def check_result_path(path: str | os.PathLike[str], suffixes: tuple[str, ...] = 
 
 
 def write_result(ds: xr.Dataset, path: str | os.PathLike[str]) -> None:
-    """Write CSV, NetCDF or Zarr, by `path`'s suffix. A failure leaves any earlier file as it was."""
+    """Write CSV, NetCDF or Zarr, by `path`'s suffix. A failure leaves an earlier file as it was."""
     check_result_path(path)
     with replacing(path) as scratch:
         match scratch.suffix.lower():

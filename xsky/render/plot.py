@@ -14,6 +14,7 @@ _PICTURES = (
     ({"pulse_count"}, "lightning", "plot_events"),
     ({"lightning_score"}, "lightning", "plot_score"),
     ({"station_count"}, "maps", "plot_maps"),
+    ({"predicted", "station"}, "maps", "plot_validation"),
     ({"clarity"}, "visibility", "plot_series"),
     ({"visibility", "station"}, "maps", "plot_reports"),
 )

@@ -42,9 +42,9 @@ def open_video(path: str) -> Iterator[av.VideoStream]:
             if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
                 raise FileError(path, "it holds no video that FFmpeg can decode", remedy)
             yield stream
-    except OSError as error:
-        raise FileError(path, error.strerror or str(error), remedy) from None
-    except av.FFmpegError:
+    except (FileNotFoundError, PermissionError) as error:
+        raise FileError(path, error.strerror or "it cannot be opened", "Check the path.") from None
+    except (av.FFmpegError, OSError):
         raise FileError(path, "it is truncated, damaged or not a video", remedy) from None
 
 

@@ -1,0 +1,93 @@
+"""A function mapped over frames sees the dataset's own pixels, by whichever path."""
+
+import dask
+import numpy as np
+import pytest
+import xarray as xr
+from footage import recorder_folder
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
+
+import xsky
+from xsky.core.frames import map_frames, map_runs
+from xsky.core.source import trace
+
+MOVES = {
+    "slice": lambda ds: ds.isel(time=slice(3, None, 2)),
+    "pick": lambda ds: ds.isel(time=np.flatnonzero(np.arange(ds.sizes["time"]) % 3 != 1)),
+    "reverse": lambda ds: ds.isel(time=slice(None, None, -1)),
+    "rechunk": lambda ds: ds.chunk(time=7),
+    "join": lambda ds: xr.concat([ds.isel(time=slice(4)), ds.isel(time=slice(9, None))], "time"),
+}
+EDITS = {
+    "darken": lambda ds: ds.assign(image=ds.image // 2),
+    "flip": lambda ds: ds.isel(x=slice(None, None, -1)),
+    "crop": lambda ds: ds.isel(y=slice(2, None)),
+    "roll": lambda ds: ds.roll(x=5).chunk(x=-1),
+    "swap bands": lambda ds: ds.isel(band=[2, 1, 0]),
+    "tile": lambda ds: ds.chunk(x=40).assign(image=lambda tiled: tiled.image + 1),
+    "blank": lambda ds: ds.where(ds.source_frame != 5, np.uint8(0)),
+    "load": lambda ds: ds.compute(),
+}
+
+
+@pytest.fixture(scope="module")
+def ds(tmp_path_factory):
+    return xsky.open_camera(recorder_folder(tmp_path_factory.mktemp("frames"), (0, 9), count=150))
+
+
+def through(image, **options):
+    return map_frames(lambda f: f.rgb(), image, shape=image.shape[1:], dtype="u1", **options)
+
+
+@given(
+    steps=st.lists(st.sampled_from(sorted(MOVES | EDITS)), max_size=3),
+    every=st.integers(1, 9),
+    scheduler=st.sampled_from(["synchronous", "threads"]),
+)
+def test_any_selection_or_edit_gives_its_own_pixels(ds, steps, every, scheduler):
+    lazy, eager = ds, ds.compute()
+    for step in steps:
+        lazy, eager = ((MOVES | EDITS)[step](item) for item in (lazy, eager))
+    positions = np.arange(0, lazy.sizes["time"], every)
+    seen = through(lazy.image, positions=positions).compute(scheduler=scheduler)
+    assert_array_equal(seen, eager.image.values[positions])
+
+
+@pytest.mark.parametrize("name", MOVES | EDITS)
+def test_only_untouched_pixels_are_streamed(ds, name):
+    assert (trace((MOVES | EDITS)[name](ds).image.data) is not None) == (name in MOVES)
+
+
+def test_setting_a_pixel_in_place_is_an_edit(ds):
+    edited = ds.copy(deep=True)
+    edited["image"][7, 3, 3] = 255
+    assert through(edited.image)[7, 3, 3].compute().tolist() == [255] * 3
+
+
+def test_runs_start_at_keyframes_and_cover_every_frame_once(ds):
+    runs = dask.compute(*map_runs(lambda _, positions: positions, ds.image, longest=40))
+    assert len(runs) > 3
+    assert_array_equal(np.concatenate(runs), np.arange(300))
+    assert all(run[0] % 150 % 12 == 0 for run in runs)
+
+
+def test_a_jpeg_decoded_small_is_close_to_block_means(tmp_path):
+    picture = np.add.outer(np.arange(61), np.arange(90))[..., None] + [0, 40, 90]
+    Image.fromarray(picture.astype("u1")).save(tmp_path / "a.jpg")
+    image = xsky.open_camera(tmp_path).image
+    small, means = (
+        map_frames(lambda f: f.grey(4), item, shape=(16, 23), dtype=float)
+        for item in (image, image.compute())
+    )
+    assert_allclose(small, means, atol=1)
+    assert means[0, 0, 0] == pytest.approx(3 + 0.587 * 40 + 0.114 * 90, abs=1)
+
+
+def test_other_data_are_refused(ds):
+    with pytest.raises(xsky.XskyError, match="must be uint8"):
+        through(ds.image * 0.5)
+    with pytest.raises(xsky.XskyError, match="needs camera frames"):
+        through(ds.image.isel(band=0))

@@ -1,0 +1,148 @@
+"""Frames must equal those of plain sequential decoding, however they are reached."""
+
+import pickle
+from fractions import Fraction
+
+import av
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from footage import AWKWARD, decoded, pictures, record
+from numpy.testing import assert_allclose, assert_array_equal
+
+import xsky
+from xsky.core.frames import map_frames
+from xsky.core.source import trace
+from xsky.io.video import file as video_file
+
+
+def seconds(ds):
+    return ds.time.values / np.timedelta64(1, "s")
+
+
+def test_every_frame_in_sequence(awkward):
+    path, truth = awkward
+    ds = xsky.open_camera(path)
+    assert ds.image.chunks is not None
+    assert_array_equal(ds.image, truth)
+    assert_array_equal(ds.source_frame, np.arange(len(truth)))
+    assert seconds(ds)[0] == 0
+
+
+def test_every_frame_by_itself_in_any_order(awkward):
+    path, truth = awkward
+    source, _ = trace(xsky.open_camera(path).image.data)
+    source = pickle.loads(pickle.dumps(source))
+    for position in np.random.default_rng(0).permutation(len(truth)):
+        assert_array_equal(source[(position,)], truth[position])
+
+
+@pytest.mark.filterwarnings("ignore:The specified chunks")
+@pytest.mark.parametrize("length", [1, 5, 13])
+def test_blocks_of_any_length(awkward, length):
+    path, truth = awkward
+    assert_array_equal(xr.open_dataset(path, engine="xsky", chunks={"time": length}).image, truth)
+
+
+def test_scattered_frames_with_seeks_between(awkward, monkeypatch):
+    monkeypatch.setattr(video_file, "_WORTH_SEEKING", 0)
+    path, truth = awkward
+    image = xr.open_dataset(path, engine="xsky").image
+    for wanted in [0, 23, 24, 44], [11, 12, 35, 36, len(truth) - 1], [40, 3, 3]:
+        assert_array_equal(image[wanted], truth[wanted])
+
+
+@pytest.mark.parametrize("step", [2, 3, 8])
+def test_rows_are_exactly_those_of_the_picture(awkward, step):
+    path, truth = awkward
+    image, expected = xsky.open_camera(path).image, truth[:, ::step]
+    rows = map_frames(lambda f: f.rows(step), image, shape=expected.shape[1:], dtype="u1")
+    assert_array_equal(rows, expected)
+
+
+def test_the_engine_indexes_each_axis_alone(tmp_path):
+    truth = decoded(path := record(tmp_path / "a.mp4"))
+    ds = xr.open_dataset(path, engine="xsky", start="2023-06-12", drop_variables="source")
+    assert_array_equal(ds.image[3, 4, :, [0, 2]], truth[3, 4][:, [0, 2]])
+    assert_array_equal(ds.image[::-7, [5, 1], [9, 2, 2]], truth[::-7][:, [5, 1]][:, :, [9, 2, 2]])
+    xr.testing.assert_identical(ds, xsky.open_camera(path, start="2023-06-12").drop_vars("source"))
+
+
+def test_an_edit_list_hides_frames_that_the_header_counts(tmp_path):
+    path = AWKWARD["edit_list.mp4"](tmp_path / "a.mp4")
+    with av.open(str(path)) as container:
+        assert container.streams.video[0].frames == 60
+    assert xsky.open_camera(path).sizes["time"] == 55
+
+
+@pytest.mark.parametrize("suffix", ["avi", "mp4", "h264"])
+def test_ntsc_rate_is_not_rounded(tmp_path, suffix):
+    ds = xsky.open_camera(record(tmp_path / f"a.{suffix}", rate=Fraction(30000, 1001)))
+    assert_allclose(seconds(ds), np.arange(60) * 1001 / 30000, atol=1e-9)
+
+
+@pytest.mark.parametrize(("name", "codec"), [("a.mkv", "libx264"), ("a.avi", "mpeg4")])
+def test_variable_rate_and_dropped_frames_keep_their_times(tmp_path, name, codec):
+    ticks = np.arange(60) + np.arange(60) // 10 * 7
+    ds = xsky.open_camera(record(tmp_path / name, codec, {}, pts=ticks.tolist()))
+    assert_allclose(seconds(ds), ticks / 25)
+
+
+def test_frame_rate_replaces_the_files_own(tmp_path):
+    ds = xsky.open_camera(record(tmp_path / "a.mp4"), frame_rate=1000)
+    assert_allclose(seconds(ds), np.arange(60) / 1000)
+
+
+@pytest.mark.parametrize("mirrored", [False, True])
+@pytest.mark.parametrize("turns", [0, 1, 2, 3])
+def test_display_rotation(tmp_path, turns, mirrored):
+    path = record(tmp_path / "a.mp4", rotation=(90 * turns, mirrored))
+    expected = np.rot90(decoded(path), turns, axes=(1, 2))  # PyAV turns anticlockwise, then flips
+    assert_array_equal(xsky.open_camera(path).image, expected[:, :, ::-1] if mirrored else expected)
+
+
+@pytest.mark.parametrize("colorspace", [1, 6], ids=["bt709", "bt601"])
+@pytest.mark.parametrize("color_range", [1, 2], ids=["limited", "full"])
+@pytest.mark.parametrize("codec", ["libx264", "ffv1"])  # tagged in the packets, in the container
+def test_colours_come_back_as_filmed(tmp_path, codec, colorspace, color_range):
+    colours = np.array([[200, 30, 40], [20, 210, 60], [8, 8, 8], [247, 247, 247]], np.uint8)
+    frames = [np.broadcast_to(colour, (32, 32, 3)).copy() for colour in colours]
+    path = record(
+        tmp_path / "a.mkv", codec, {}, frames=frames, colorspace=colorspace, color_range=color_range
+    )
+    assert_allclose(xsky.open_camera(path).image[:, 16, 16].astype(int), colours, atol=4)
+
+
+@pytest.mark.parametrize("name", ["a.avi", "a.mkv", "a.mp4", "faststart.mp4"])
+@pytest.mark.parametrize("kept", [0, 0.02, 0.6])
+def test_a_truncated_file_is_named(tmp_path, name, kept):
+    path = record(tmp_path / name, container={"movflags": "faststart"} if "fast" in name else {})
+    path.write_bytes(path.read_bytes()[: int(kept * path.stat().st_size)])
+    with pytest.raises(xsky.FileError, match=rf"{name}: it (is empty|is truncated|holds no video)"):
+        xsky.open_camera(path)
+
+
+def test_damage_inside_a_file_is_an_error_and_not_a_wrong_frame(tmp_path):
+    path = record(tmp_path / "a.mp4", frames=pictures(size=(320, 240)))
+    with av.open(str(path)) as container:
+        packet = list(container.demux(video=0))[24]
+        at, size = packet.pos + packet.size // 2, packet.size // 2
+    data = bytearray(path.read_bytes())
+    data[at : at + size] = bytes(size)
+    path.write_bytes(data)
+    with pytest.raises(xsky.FileError, match=r"a\.mp4: the video is damaged"):
+        xsky.open_camera(path).load()
+
+
+def test_a_playlist_is_not_followed_to_other_files(tmp_path):
+    record(tmp_path / "private.avi")
+    (tmp_path / "a.avi").write_text("ffconcat version 1.0\nfile private.avi\n")
+    with pytest.raises(xsky.FileError, match="not a video"):
+        xsky.open_camera(tmp_path / "a.avi")
+
+
+def test_real_clips_have_their_published_frame_counts(data):
+    for clip in pd.read_csv(data / "lightning-clips/clips.csv").itertuples():
+        image = xsky.open_camera(data / "lightning-clips" / clip.clip).image
+        assert image.shape == (clip.frames, clip.height, clip.width, 3)

@@ -1,0 +1,175 @@
+"""Adding camera files to a cube, each exactly once."""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from xsky.core.camera import Camera
+from xsky.core.errors import FileError
+from xsky.io.clips import Clip, Ticks, Timeline, after, ahead, open_clip, overlap_error
+from xsky.io.cube.appender import Appender
+from xsky.io.cube.layout import LEDGER_ROW
+from xsky.io.cube.selection import crop_slices, thinned
+from xsky.io.dataset import frames_dataset
+from xsky.io.files import CameraFile
+from xsky.io.paths import open_binary, size_and_stamp
+from xsky.io.period import Period
+from xsky.io.video.decode import decode
+
+
+@dataclass
+class Ingested:
+    """What a call of `xsky.write_cube` did."""
+
+    #: How many frames it added.
+    frames: int = 0
+    #: The files that they came from.
+    added: list[str] = field(default_factory=list, repr=False)
+    #: The files that were in the cube already.
+    skipped: list[str] = field(default_factory=list, repr=False)
+    #: An error for each file that could not be added.
+    refused: list[FileError] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class _Opened:
+    clip: Clip
+    size: int
+    digest: int
+    stamp: int
+
+
+@dataclass
+class FileIngest:
+    """Adds files to a cube in time order, with `xsky.write_cube`'s options."""
+
+    cube: Appender
+    camera: Camera | None
+    frame_rate: float | None
+    span: Period
+    crop: Any
+
+    def run(self, files: list[CameraFile], progress: Callable[[int, int], None]) -> Ingested:
+        """Add every file that can be added, and say what became of each."""
+        result, timeline, first = Ingested(), Timeline(files, self.frame_rate), self.cube.count
+        whole = self.cube.ledger[self.cube.ledger["stop"] == self.cube.ledger["count"]]
+        whole = whole[whole["first"] == 0]
+        self._known = set(zip(whole["start"].tolist(), whole["stamp"].tolist(), strict=True))
+        if files[-1].follows:
+            self._known.clear()  # every file has to be opened, to date the next
+        self._fitting: tuple[int, ...] | None = None
+        for number, (file, opening) in enumerate(ahead(self._open, files)):
+            progress(number, len(files))
+            try:
+                if (opened := opening()) is None:
+                    result.skipped.append(file.path)
+                    continue
+                times = timeline.times(opened.clip)
+                _refuse_overlap(opened.clip, times, files[number + 1 : number + 2])
+                if (span := self.span.of(times)).start < span.stop:
+                    is_new = self._add(opened, times, span, timeline)
+                    (result.added if is_new else result.skipped).append(file.path)
+            except FileError as error:
+                if error.path != file.path:
+                    self.cube.commit()
+                    raise
+                result.refused.append(error)
+            self.cube.commit(if_due=True)
+        progress(len(files), len(files))
+        result.frames = self.cube.count - first
+        return result
+
+    def _open(self, file: CameraFile) -> _Opened | None:
+        """Index and hash a file, unless the ledger has it by its name, size and age."""
+        size, stamp = size_and_stamp(file.path)
+        mark = _short(hashlib.sha256(f"{file.name} {stamp}".encode(errors="replace")))
+        if file.start is not None and (file.start.item(), mark) in self._known:
+            return None
+        clip = open_clip(file, self.frame_rate)
+        with open_binary(file.path) as content:
+            digest = _short(hashlib.file_digest(content, "sha256"))  # type: ignore[arg-type]
+        if file.is_still:  # its header alone does not show that it is whole
+            next(decode(clip.reader.picks(np.zeros(1, np.int64)))).grey(8)
+        if size_and_stamp(file.path)[1] != stamp:
+            raise FileError(
+                file.path, "it is still being written", "Run again when it is finished."
+            )
+        return _Opened(clip, size, digest, mark)
+
+    def _add(self, opened: _Opened, times: Ticks, span: slice, timeline: Timeline) -> bool:
+        """Add a file's frames in `span` that the cube lacks, and say whether there were any."""
+        cube, clip, start = self.cube, opened.clip, int(times[0])
+        crop = self._prepare(opened, timeline)
+        same_start = cube.ledger[cube.ledger["start"] == start]
+        missing = np.zeros(len(times), bool)
+        missing[span] = True
+        for row in same_start[same_start["digest"] == opened.digest]:
+            missing[row["first"] : row["stop"]] = False
+        if not len(wanted := np.flatnonzero(missing)):
+            return False
+        if (fitted := after(times[wanted], cube.end)) is None:
+            changed = len(same_start) > 0 and opened.digest not in same_start["digest"]
+            raise _late(clip.file, changed, cube.end if timeline.has_clock else None)
+
+        kept = thinned(fitted, cube.every, cube.last_kept)
+        names = np.full(len(kept), clip.file.name, object)
+        with cube.adding(fitted[kept], names, wanted[kept]) as images:
+            picks = clip.reader.picks(wanted[kept]) if len(kept) else ()
+            if self.crop is None:
+                images.add_picks(picks)
+            else:
+                images.add_pixels(frame.rgb()[crop["y"], crop["x"]] for frame in decode(picks))
+        row = start, wanted[0], wanted[-1] + 1, len(times), fitted[-1], opened.digest, opened.stamp
+        cube.record(np.array(row, LEDGER_ROW))
+        return True
+
+    def _prepare(self, opened: _Opened, timeline: Timeline) -> dict[str, slice]:
+        reader = opened.clip.reader
+        crop = crop_slices(self.crop, shape := reader.codec.shape)
+        if shape != self._fitting:
+            empty = frames_dataset(
+                np.empty((0, *shape), np.uint8),
+                np.empty(0, "M8[ns]" if timeline.has_clock else "m8[ns]"),
+                utc=timeline.utc,
+                source=[],
+                source_frame=[],
+                camera=None,
+            )
+            try:
+                empty = self.camera.attach(empty) if self.camera else empty
+            except ValueError as error:
+                raise FileError(reader.path, str(error), "Or leave this file out.") from None
+            frame_bytes = opened.size / reader.count
+            self.cube.prepare(
+                reader.path, empty.isel(crop), timeline.utc, frame_bytes, reader.reach
+            )
+            self._fitting = shape
+        return crop
+
+
+def _short(digest: Any) -> int:
+    return int.from_bytes(digest.digest()[:8], signed=True)
+
+
+def _refuse_overlap(clip: Clip, times: Ticks, following: list[CameraFile]) -> None:
+    """Stop before either of two overlapping files goes in: a cube of two cameras is worthless."""
+    for file in following:
+        if file.start is not None:
+            theirs = file.start.item() + clip.elapsed
+            if after(theirs, int(times[-1])) is None:
+                raise overlap_error(Clip(file, clip.reader, clip.elapsed, 0), theirs, clip)
+
+
+def _late(file: CameraFile, changed: bool, end: int | None) -> FileError:
+    if end is None:
+        cause = "it has no clock, so it cannot be placed after the cube's frames"
+        return FileError(file.path, cause, "Write a new cube, with start= or pattern=.")
+    if changed:
+        cause = "the cube holds a file with the same start and other content"
+    else:
+        cause = f"it is late: the cube already runs to {pd.Timestamp(end)}, and only grows forwards"
+    return FileError(file.path, cause, "Write it to another cube, or write this cube afresh.")
