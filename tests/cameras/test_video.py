@@ -53,11 +53,11 @@ def test_scattered_frames_with_seeks_between(awkward, monkeypatch):
         assert_array_equal(image[wanted], truth[wanted])
 
 
-@pytest.mark.parametrize("step", [2, 3, 8])
-def test_rows_are_exactly_those_of_the_picture(awkward, step):
+@pytest.mark.parametrize("which", [np.arange(0, 63, 8), np.array([62, 5, 5, 4, 31])])
+def test_rows_are_exactly_those_of_the_picture(awkward, which):
     path, truth = awkward
-    image, expected = xsky.open_camera(path).image, truth[:, ::step]
-    rows = map_frames(lambda f: f.rows(step), image, shape=expected.shape[1:], dtype="u1")
+    image, expected = xsky.open_camera(path).image, truth[:, which]
+    rows = map_frames(lambda f: f.rows(which), image, shape=expected.shape[1:], dtype="u1")
     assert_array_equal(rows, expected)
 
 

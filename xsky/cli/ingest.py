@@ -1,7 +1,6 @@
 """``xsky ingest``."""
 
-from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -9,18 +8,11 @@ import xsky
 from xsky.cli import common
 
 
-class Codec(StrEnum):
-    """How a cube holds its frames."""
-
-    packets = "packets"
-    zstd = "zstd"
-
-
 def ingest(
     sources: common.Sources,
     cube: Annotated[str, typer.Argument(help="The cube to create or append to: a path or URL.")],
     codec: Annotated[
-        Codec | None,
+        Literal["packets", "zstd"] | None,
         typer.Option(help="The camera's own packets (the default), or plain and far larger Zarr."),
     ] = None,
     every: Annotated[
@@ -42,7 +34,7 @@ def ingest(
         done = xsky.write_cube(
             common.one_source(sources),
             cube,
-            codec=codec and codec.value,
+            codec=codec,
             every=every,
             crop=crop,
             camera=camera,

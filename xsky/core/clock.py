@@ -70,7 +70,7 @@ def to_utc(times: Any, zone: str | tzinfo | None) -> tuple[NDArray[np.datetime64
             return index.to_numpy(), False
         written = index
         index = written.tz_localize(parse_zone(zone), ambiguous="NaT", nonexistent="NaT")
-        if len(unclear := written[index.isna() & written.notna()]):
+        if len(unclear := written[np.logical_and(index.isna(), written.notna())]):
             raise XskyError(
                 f"{unclear[0]} is repeated or skipped in {zone} by a daylight-saving change. "
                 "Give the clock's offset at that time instead, such as timezone='UTC+1'."

@@ -21,6 +21,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from xsky.core.errors import XskyError
 from xsky.core.source import ArrayFrame, Frame, FrameSource, Pixels, Positions, block_length, trace
+from xsky.core.threads import one_thread
 
 __all__ = ["DIMS", "Frame", "image_of", "map_frames", "map_runs"]
 
@@ -136,10 +137,12 @@ def _cuts(source: FrameSource, held: Positions, longest: int, strict: bool) -> l
     return sorted({*cuts.tolist(), len(held)})
 
 
+@one_thread()
 def _stream(func: RunFunction, source: FrameSource, held: Positions, wanted: Positions) -> Any:
     return func(source.read(held), wanted)
 
 
+@one_thread()
 def _iterate(func: RunFunction, block: Pixels, edge: int, wanted: Positions) -> Any:
     return func((ArrayFrame(np.ascontiguousarray(block[i])) for i in wanted - edge), wanted)
 

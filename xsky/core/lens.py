@@ -144,7 +144,7 @@ def wrap(azimuth: ArrayLike) -> NDArray[np.float64]:
     >>> wrap([-1, 360, -1e-20])
     array([359.,   0.,   0.])
     """
-    return np.asarray(azimuth, dtype=float) % 360 % 360  # the first % rounds -1e-20 up to 360
+    return np.asarray(np.asarray(azimuth, float) % 360 % 360)  # one % rounds -1e-20 up to 360
 
 
 def _rotate(forward: Any, up: Any, degrees: float) -> Pair:

@@ -79,12 +79,12 @@ def panorama(ds: xr.Dataset, *, width: int | None = None, height: int | None = N
     return describe(result, title="All-sky panorama", call="panorama()", history=history)
 
 
-def _axes(shape: tuple[int, int]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+def _axes(shape: tuple[int, int]) -> tuple[NDArray[Any], NDArray[Any]]:
     height, width = shape
-    return np.arange(width) * (360 / width), 90 - (np.arange(height) + 0.5) * (90 / height)
+    return np.linspace(0, 360, width, endpoint=False), 90 - np.arange(0.5, height) * (90 / height)
 
 
 def _index_of(pixels: NDArray[Any], held: NDArray[Any]) -> NDArray[np.float32]:
     """Find a lens's pixels in a picture that may be cropped, thinned or flipped."""
     order = np.argsort(held)
-    return np.interp(pixels, held[order], order, left=-2, right=-2).astype(np.float32)
+    return np.asarray(np.interp(pixels, held[order], order, left=-2, right=-2), np.float32)

@@ -28,9 +28,9 @@ class Frame(ABC):
     def rgb(self) -> Pixels:
         """Give the picture (y, x, band)."""
 
-    def rows(self, step: int) -> Pixels:
-        """Give exactly ``rgb()[::step]``, at less cost where that is possible."""
-        return self.rgb()[::step]
+    def rows(self, which: Positions) -> Pixels:
+        """Give exactly ``rgb()[which]``, at less cost where that is possible."""
+        return self.rgb()[which]
 
     def grey(self, factor: int) -> Pixels:
         """Give the mean luma (y, x) of blocks of `factor` (1, 2, 4 or 8) pixels a side.
@@ -59,7 +59,7 @@ class FrameSource(ABC):
 
     dtype = np.dtype(np.uint8)
     ndim = 4
-    shape: tuple[int, int, int, int]
+    shape: tuple[int, ...]
     #: Equal for sources of the same pixels, and only for those.
     token: str
 
@@ -127,8 +127,8 @@ def trace(array: Any) -> tuple[FrameSource, Positions] | None:
     name = max(map(str, others), default="")
     if not name.startswith(_PREFIX) or set(others) != {name, origin := f"original-{name}"}:
         return None
-    source = graph.layers[origin][origin]
-    source = getattr(source, "value", source)
+    node = graph.layers[origin][origin]
+    source: FrameSource = node if isinstance(node, FrameSource) else node.value
     if array.name == name:
         return source, np.arange(source.shape[0])
     if array.shape[1:] != source.shape[1:] or array.numblocks[1:] != (1, 1, 1):

@@ -95,8 +95,8 @@ class Timeline:
     def times(self, clip: Clip) -> Ticks:
         """Give the clip's times in nanoseconds."""
         file = clip.file
-        if file.start is not None:
-            self._next = int(file.start.item())
+        if file.ticks is not None:
+            self._next = file.ticks
         elif self.has_clock and not file.follows:
             cause = "its name has no time, while other files' names have"
             raise FileError(file.path, cause, "Rename it, give pattern=, or leave it out.")
@@ -167,6 +167,6 @@ class FileFrames(PacketSource):
 
     def entry_after(self, position: int) -> int:
         """Give the next keyframe, or the start of the next file."""
-        owner = np.searchsorted(self._edges, position, side="right") - 1
+        owner = int(np.searchsorted(self._edges, position, side="right")) - 1
         edge = int(self._edges[owner])
         return edge + self._readers[owner].entry_after(position - edge)

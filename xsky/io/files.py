@@ -7,7 +7,7 @@ import re
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
@@ -51,6 +51,11 @@ class CameraFile:
         return self.path.rpartition("/")[2]
 
     @property
+    def ticks(self) -> int | None:
+        """`start` in nanoseconds."""
+        return None if self.start is None else int(self.start.astype(np.int64))
+
+    @property
     def is_still(self) -> bool:
         """Whether it is a picture, and not a video."""
         return self.path.lower().endswith(STILL_SUFFIXES)
@@ -72,7 +77,8 @@ def find_files(
     if timezone is None and (camera := as_camera(camera)):
         timezone = camera.timezone
     paths = _list(source)
-    if isinstance(start, str) and start == "metadata":
+    times: list[datetime | None]
+    if from_metadata := isinstance(start, str) and start == "metadata":
         times = [_creation_time(path) for path in paths]
     else:
         times = [time_in_name(path, pattern) or _exif_time(path) for path in paths]
@@ -80,7 +86,7 @@ def find_files(
             cause = f"pattern={pattern!r} finds no time in this path, nor in any other"
             raise FileError(paths[0], cause, "Correct the pattern.")
     files = _dated(paths, times, timezone)
-    if start is not None and not (isinstance(start, str) and start == "metadata"):
+    if start is not None and not from_metadata:
         files = _starting_at(files, start, timezone)
     if period is not None:
         files = _within(files, period)
@@ -139,28 +145,29 @@ def _exif_time(path: str) -> datetime | None:
 
 
 def _creation_time(path: str) -> datetime:
-    time = _exif_time(path)
+    time: Any = _exif_time(path)
     if not CameraFile(path).is_still:
         with open_video(path) as stream:
             written = (stream.metadata | stream.container.metadata).get("creation_time")
         time = pd.to_datetime(written, errors="coerce") if written else None
     if time is None or pd.isna(time):
         raise FileError(path, "its metadata has no creation time", "Give start= a time.")
-    return time
+    return pd.Timestamp(time)
 
 
 def _dated(paths: list[str], times: list[datetime | None], zone: str | None) -> list[CameraFile]:
-    unzoned = [(path, time) for path, time in zip(paths, times) if time and not time.tzinfo]  # noqa: B905
-    starts, utc = to_utc([time for _, time in unzoned], zone)
-    files = {path: CameraFile(path, start, utc) for (path, _), start in zip(unzoned, starts)}  # noqa: B905
-    for path, time in zip(paths, times, strict=True):
-        if time and time.tzinfo:
-            files[path] = CameraFile(path, to_utc([time], None)[0][0], True)
-    if len({file.utc for file in files.values()}) > 1:
+    written = {path: time for path, time in zip(paths, times, strict=True) if time}
+    unzoned = {path: time for path, time in written.items() if time.tzinfo is None}
+    zoned = {path: time.astimezone(UTC) for path, time in written.items() if time.tzinfo}
+    files = []
+    for group in unzoned, zoned:
+        starts, utc = to_utc(list(group.values()), zone)
+        files += [CameraFile(path, start, utc) for path, start in zip(group, starts, strict=True)]
+    if len({file.utc for file in files}) > 1:
         cause = "its time has no zone, while other files' times have"
-        raise FileError(unzoned[0][0], cause, "Give timezone=.")
-    dated = sorted(files.values(), key=lambda file: (file.start.item(), file.path))  # type: ignore[union-attr]
-    return dated + [CameraFile(path) for path in paths if path not in files]
+        raise FileError(files[0].path, cause, "Give timezone=.")
+    files.sort(key=lambda file: (file.ticks, file.path))
+    return files + [CameraFile(path) for path in paths if path not in written]
 
 
 def parse_start(start: Any, zone: str | None) -> tuple[np.datetime64, bool]:
@@ -195,7 +202,7 @@ def _within(files: list[CameraFile], period: Any) -> list[CameraFile]:
     starts = np.array([file.start for file in files])
     inside = span.of(starts)
     chosen = files[inside]
-    on_time = chosen and starts[inside.start].item() == span.first
+    on_time = chosen and chosen[0].ticks == span.first
     if inside.start and not on_time and not files[inside.start - 1].is_still:
         chosen.insert(0, dataclasses.replace(files[inside.start - 1], early=True))
     if not chosen:

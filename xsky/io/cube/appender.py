@@ -145,7 +145,7 @@ class Appender:
                     f"its frames ({size}) differ in size or crop from the cube's ({width}x{height})"
                 )
         own, camera = self.camera, Camera.of(empty)
-        if camera and replace(camera, visibility_model=own and own.visibility_model) != own:
+        if camera and not (own and replace(camera, visibility_model=own.visibility_model) == own):
             name = repr(own.name) if own else "none"
             return f"its camera ({camera.name!r}) is not described as the cube's ({name}) is"
         clocked = "since" in store.array("time")["attributes"]["units"]

@@ -87,11 +87,11 @@ class FileIngest:
         """Index and hash a file, unless the ledger has it by its name, size and age."""
         size, stamp = size_and_stamp(file.path)
         mark = _short(hashlib.sha256(f"{file.name} {stamp}".encode(errors="replace")))
-        if file.start is not None and (file.start.item(), mark) in self._known:
+        if (file.ticks, mark) in self._known:
             return None
         clip = open_clip(file, self.frame_rate)
         with open_binary(file.path) as content:
-            digest = _short(hashlib.file_digest(content, "sha256"))  # type: ignore[arg-type]
+            digest = _short(hashlib.file_digest(content, "sha256"))  # type: ignore[call-overload]
         if file.is_still:  # its header alone does not show that it is whole
             next(decode(clip.reader.picks(np.zeros(1, np.int64)))).grey(8)
         if size_and_stamp(file.path)[1] != stamp:
@@ -158,8 +158,8 @@ def _short(digest: Any) -> int:
 def _refuse_overlap(clip: Clip, times: Ticks, following: list[CameraFile]) -> None:
     """Stop before either of two overlapping files goes in: a cube of two cameras is worthless."""
     for file in following:
-        if file.start is not None:
-            theirs = file.start.item() + clip.elapsed
+        if file.ticks is not None:
+            theirs = file.ticks + clip.elapsed
             if after(theirs, int(times[-1])) is None:
                 raise overlap_error(Clip(file, clip.reader, clip.elapsed, 0), theirs, clip)
 

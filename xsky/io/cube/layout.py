@@ -24,9 +24,8 @@ LEDGER = "ledger/files"
 ALONG_TIME = ("time", FLAG, "source", "source_frame")
 #: A ledger row: a file's start, the frames `first` to `stop` taken from it out of `count`, the
 #: last one's time, a hash of its content, and a hash of its name, size and modification time.
-LEDGER_ROW = np.dtype(
-    [(name, "<i8") for name in ("start", "first", "stop", "count", "end", "digest", "stamp")]
-)
+_FIELDS = ("start", "first", "stop", "count", "end", "digest", "stamp")
+LEDGER_ROW = np.dtype([(name, "<i8") for name in _FIELDS])
 
 #: Each shard repeats about half a group from the one before, which with this many costs 3%.
 GROUPS_PER_SHARD = 16
@@ -80,11 +79,11 @@ def create(store: CubeStore, empty: xr.Dataset, shard: int | None, every: str | 
     zarr.create_array(
         memory,
         name=LEDGER,
-        shape=(0, len(LEDGER_ROW)),
-        chunks=(4096, len(LEDGER_ROW)),
+        shape=(0, len(_FIELDS)),
+        chunks=(4096, len(_FIELDS)),
         dtype="int64",
         dimension_names=("file", "field"),
-        attributes={"fields": list(LEDGER_ROW.names or ())},
+        attributes={"fields": list(_FIELDS)},
     )
     with warnings.catch_warnings(action="ignore", category=ZarrUserWarning):
         zarr.consolidate_metadata(memory)  # warns that Zarr's specification has yet to adopt this

@@ -132,7 +132,7 @@ class _PlainFrames(FrameSource):
     """Frames in any Zarr array, read a chunk at a time."""
 
     def __init__(self, image: xr.Variable) -> None:
-        self._image, self.shape = image, image.shape  # type: ignore[assignment]
+        self._image, self.shape = image, image.shape
         self._length = max(block_length(image.shape[1:]) // CHUNKS_PER_BLOCK, 1)
 
     def read(self, positions: Positions) -> Iterator[Frame]:

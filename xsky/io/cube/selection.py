@@ -23,7 +23,7 @@ def parse_every(every: Any) -> str | None:
         return None
     try:
         if not str(every).replace(".", "").isdigit() and pd.Timedelta(every).value > 0:
-            return pd.Timedelta(every).isoformat()
+            return str(pd.Timedelta(every).isoformat())
     except ValueError:
         pass
     raise XskyError(f"every={every!r} is not a length of time. Give, for example, '10s' or '1min'.")

@@ -32,6 +32,7 @@ class CubeStore:
     def __init__(self, path: PathLike) -> None:
         self._system, self._inner = file_system(path)
         self.path = full_path(self._system, self._inner)
+        self._seen: bytes | None = None  # the root as this process last read or wrote it
 
     @cached_property
     def root(self) -> dict[str, Any]:
@@ -58,7 +59,7 @@ class CubeStore:
     def chunk_key(self, name: str, number: int) -> str:
         """Give the key of an array's `number`-th chunk (or shard) along its first axis."""
         array = self.array(name)
-        separator = array["chunk_key_encoding"]["configuration"]["separator"]
+        separator: str = array["chunk_key_encoding"]["configuration"]["separator"]
         return f"{name}/" + separator.join(["c", str(number), *"0" * (len(array["shape"]) - 1)])
 
     def chunk_length(self, name: str) -> int:
@@ -161,7 +162,9 @@ class CubeStore:
         """Copy an array's chunks of rows `start` to `stop` into memory, and give it `length`."""
         array, step = self.array(name), self.chunk_length(name)
         metadata = array | {"shape": [length, *array["shape"][1:]]}
-        files = {f"{name}/{ROOT}": cpu.Buffer.from_bytes(json.dumps(metadata).encode())}
+        files: dict[str, Any] = {
+            f"{name}/{ROOT}": cpu.Buffer.from_bytes(json.dumps(metadata).encode())
+        }
         for number in range(start // step, -(-stop // step)):
             with self.open(key := self.chunk_key(name, number)) as file:
                 files[key] = cpu.Buffer.from_bytes(file.read())

@@ -4,6 +4,7 @@ import threading
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from itertools import chain, pairwise
+from typing import Any
 
 import av
 import numcodecs
@@ -68,10 +69,10 @@ def _open_context(codec: Codec) -> av.VideoCodecContext:
     return context
 
 
-def labelled_packet(data: bytes | memoryview, label: int) -> "av.Packet[av.VideoStream]":
+def labelled_packet(data: bytes, label: int) -> "av.Packet[Any]":
     """Make a packet whose frame will leave the decoder with `label` as its ``pts``."""
-    packet: av.Packet[av.VideoStream] = av.Packet(len(data))  # with the padding FFmpeg reads into
-    packet.update(data)  # type: ignore[arg-type]
+    packet = av.Packet(len(data))  # with the padding FFmpeg reads into
+    packet.update(data)
     packet.pts = label
     return packet
 
@@ -83,7 +84,7 @@ class _Decoder:
         self.codec = codec
         self._context = _open_context(codec)
         self._groups: deque[tuple[Group, int]] = deque(maxlen=2)  # each with its first number
-        self._waiting: deque[tuple[bytes | memoryview, int]] = deque()
+        self._waiting: deque[tuple[bytes, int]] = deque()
         self._ready: deque[av.VideoFrame] = deque()
         self._counts: Counter[int] = Counter()
         self._next = 0

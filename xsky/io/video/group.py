@@ -64,7 +64,7 @@ class Group:
     """
 
     codec: Codec
-    packets: Sequence[bytes | memoryview]
+    packets: Sequence[bytes]
     places: Sequence[int]
     counted: bool = False
     before: "Group | None" = field(default=None, compare=False)

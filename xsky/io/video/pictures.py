@@ -10,7 +10,7 @@ import numpy as np
 from av.video.reformatter import VideoReformatter
 
 from xsky.core.errors import FileError
-from xsky.core.source import Frame, Pixels
+from xsky.core.source import Frame, Pixels, Positions
 from xsky.io.video.group import Codec
 
 # For each pixel format, the one in which every row has colour samples of its own.
@@ -27,11 +27,19 @@ _GREY = {
 }
 
 
+# Pixel format, width, height, colour matrix and range.
+_Layout = tuple[str, int, int, int, int]
+
+
 class _Converters(threading.local):
     """Converters are costly to set up and cannot be shared between threads."""
 
     def __init__(self) -> None:
         self.whole, self.rows = VideoReformatter(), VideoReformatter()
+        # The frame that chosen rows are gathered in, what it was made for, and its planes.
+        self.part = av.VideoFrame()
+        self.part_for: tuple[_Layout, int] | None = None
+        self.part_planes: list[Pixels] = []
 
 
 _converters = _Converters()
@@ -49,20 +57,20 @@ class VideoFrame(Frame):
         rgb = np.rot90(_to_rgb(self.frame, _converters.whole), self.codec.turns)
         return np.ascontiguousarray(rgb[:, ::-1] if self.codec.mirrored else rgb)
 
-    def rows(self, step: int) -> Pixels:
-        """Convert only every `step`-th row."""
+    def rows(self, which: Positions) -> Pixels:
+        """Convert only these rows."""
         frame, upright = self.frame, not (self.codec.turns or self.codec.mirrored)
         layout = frame.format.name, frame.width, frame.height, frame.colorspace, frame.color_range
-        if upright and step > 1 and _rows_convert_alone(*layout, step):
-            return _convert_rows(frame, step)
-        return super().rows(step)
+        if upright and _rows_convert_alone(layout):
+            return _convert_rows(frame, layout, which)
+        return super().rows(which)
 
 
 @dataclass(frozen=True, eq=False)
 class StillFrame(Frame):
     """A picture file's bytes, decoded when they are asked for."""
 
-    data: bytes | memoryview
+    data: bytes
     codec: Codec
     origin: str
 
@@ -91,36 +99,41 @@ def _to_rgb(frame: av.VideoFrame, converter: VideoReformatter) -> Pixels:
 
 def _planes(frame: av.VideoFrame) -> list[Pixels]:
     return [
-        np.frombuffer(plane, np.uint8).reshape(plane.height, -1)[:, : plane.width]
+        np.frombuffer(plane, np.uint8).reshape(plane.height, -1)[:, : plane.width]  # type: ignore[call-overload]
         for plane in frame.planes
     ]
 
 
-def _convert_rows(frame: av.VideoFrame, step: int) -> Pixels:
-    rows = np.arange(0, frame.height, step)
-    # FFmpeg converts an odd number of rows in another, slower way.
-    part = av.VideoFrame(frame.width, len(rows) + len(rows) % 2, _BY_ROW[frame.format.name])
-    part.colorspace, part.color_range = frame.colorspace, frame.color_range
-    for plane, into in zip(_planes(frame), _planes(part), strict=True):
-        if len(plane) == frame.height:
-            into[: len(rows)] = plane[::step]
-        else:
-            into[: len(rows)] = plane[rows // 2] if step % 2 else plane[:: step // 2]
-    return _to_rgb(part, _converters.rows)[: len(rows)]
+def _blank(layout: _Layout) -> av.VideoFrame:
+    pix_fmt, width, height, colorspace, color_range = layout
+    frame = av.VideoFrame(width, height, pix_fmt)
+    frame.colorspace, frame.color_range = colorspace, color_range
+    return frame
+
+
+def _convert_rows(frame: av.VideoFrame, layout: _Layout, rows: Positions) -> Pixels:
+    pix_fmt, width, height, *colours = layout
+    count, kept = len(rows), _converters
+    if kept.part_for != (layout, count):
+        # FFmpeg converts an odd number of rows in another, slower way.
+        kept.part = _blank((_BY_ROW[pix_fmt], width, count + count % 2, colours[0], colours[1]))
+        kept.part_for, kept.part_planes = (layout, count), _planes(kept.part)
+    for plane, into in zip(_planes(frame), kept.part_planes, strict=True):
+        into[:count] = plane[rows if len(plane) == height else rows >> 1]
+    return _to_rgb(kept.part, kept.rows)[:count]
 
 
 @cache
-def _rows_convert_alone(
-    pix_fmt: str, width: int, height: int, colorspace: int, color_range: int, step: int
-) -> bool:
+def _rows_convert_alone(layout: _Layout) -> bool:
     """Say whether rows convert to the same pixels alone as within their frame.
 
     FFmpeg blends colour between rows for some sizes and processors, so this tries it on noise.
     """
-    if pix_fmt not in _BY_ROW:
+    if layout[0] not in _BY_ROW:
         return False
-    noise = av.VideoFrame(width, min(height, 4 * step + height % 4), pix_fmt)
-    noise.colorspace, noise.color_range = colorspace, color_range
-    for seed, plane in enumerate(_planes(noise)):
-        plane[:] = np.random.default_rng(seed).integers(256, size=plane.shape, dtype=np.uint8)
-    return np.array_equal(_convert_rows(noise, step), _to_rgb(noise, _converters.whole)[::step])
+    noise, rng = _blank(layout), np.random.default_rng(0)
+    for plane in _planes(noise):
+        plane[:] = np.frombuffer(rng.bytes(plane.size), np.uint8).reshape(plane.shape)
+    rows = rng.integers(noise.height, size=16)
+    whole = _to_rgb(noise, _converters.whole)
+    return np.array_equal(_convert_rows(noise, layout, rows), whole[rows])
