@@ -48,11 +48,12 @@ def make_reports(
 
 
 def number_sites(
-    station: ArrayLike, latitude: ArrayLike, longitude: ArrayLike
+    station: ArrayLike, latitude: ArrayLike, longitude: ArrayLike, *more: ArrayLike
 ) -> NDArray[np.int64]:
     """Give reports from one site one number, counting in order of name and then position.
 
-    A site is a name at a position, because some feeds give one name to every ship.
+    A site is a name at a position, because some feeds give one name to every ship. `more` are
+    further columns that tell sites apart.
 
     Examples
     --------
@@ -60,7 +61,7 @@ def number_sites(
     array([1, 0, 1, 2])
     """
     number = np.zeros(np.shape(station), np.int64)
-    for key in (station, latitude, longitude):
+    for key in (station, latitude, longitude, *more):
         codes, values = pd.factorize(np.asarray(key), sort=True, use_na_sentinel=False)
         number = pd.factorize(number * len(values) + codes, sort=True)[0]
     return number

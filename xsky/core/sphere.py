@@ -21,8 +21,11 @@ def unit_vectors(*, latitude: ArrayLike, longitude: ArrayLike) -> NDArray[np.flo
     north = np.radians(np.asarray(latitude, dtype=float))
     east = np.radians(np.asarray(longitude, dtype=float))
     ring = np.cos(north)
-    parts = np.broadcast_arrays(ring * np.cos(east), ring * np.sin(east), np.sin(north))
-    return np.stack(parts, axis=-1)
+    vectors = np.empty((3, *np.broadcast_shapes(north.shape, east.shape)))
+    np.multiply(ring, np.cos(east), out=vectors[0, ...])
+    np.multiply(ring, np.sin(east), out=vectors[1, ...])
+    vectors[2] = np.sin(north)
+    return np.moveaxis(vectors, 0, -1)
 
 
 def chord_from_arc(metres: ArrayLike) -> NDArray[np.float64]:
