@@ -61,6 +61,12 @@ def test_only_untouched_pixels_are_streamed(ds, name):
     assert (trace((MOVES | EDITS)[name](ds).image.data) is not None) == (name in MOVES)
 
 
+@pytest.mark.parametrize("setup", [lambda: 7, dask.delayed(int)("7")])
+def test_setup_reaches_the_function(ds, setup):
+    result = map_frames(lambda _, given: given, ds.image, shape=(), dtype=int, setup=setup)
+    assert_array_equal(result, np.full(300, 7))
+
+
 def test_setting_a_pixel_in_place_is_an_edit(ds):
     edited = ds.copy(deep=True)
     edited["image"][7, 3, 3] = 255

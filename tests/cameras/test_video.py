@@ -14,6 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import xsky
 from xsky.core.frames import map_frames
 from xsky.core.source import trace
+from xsky.io.video import decode
 from xsky.io.video import file as video_file
 
 
@@ -43,6 +44,19 @@ def test_every_frame_by_itself_in_any_order(awkward):
 def test_blocks_of_any_length(awkward, length):
     path, truth = awkward
     assert_array_equal(xr.open_dataset(path, engine="xsky", chunks={"time": length}).image, truth)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_blocks_of_a_long_group_do_not_each_decode_it_again(tmp_path, monkeypatch, order):
+    path = record(
+        tmp_path / "a.mp4", options={"x264-params": "scenecut=0"}, frames=pictures(seed=9)
+    )
+    image, fed = xr.open_dataset(path, engine="xsky").image, []
+    packet = decode.labelled_packet
+    monkeypatch.setattr(decode, "labelled_packet", lambda *args: fed.append(1) or packet(*args))
+    blocks = [image[start : start + 5].values for start in range(0, 60, 5)[::order]]
+    assert_array_equal(np.concatenate(blocks[::order]), decoded(path))
+    assert len(fed) <= 60
 
 
 def test_scattered_frames_with_seeks_between(awkward, monkeypatch):

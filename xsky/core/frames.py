@@ -81,15 +81,20 @@ def map_frames(
     shape: tuple[int, ...],
     dtype: DTypeLike,
     positions: ArrayLike | None = None,
-    setup: Callable[[], Any] | None = None,
+    setup: Callable[[], Any] | Delayed | None = None,
 ) -> da.Array:
     """Give the lazy array (time, *shape) of ``func(frame)``.
 
     With `setup`, each run calls it once, and then ``func(frame, its_result)``. That keeps large
-    tables and models out of the task graph. `positions` is as in `map_runs`.
+    tables out of the task graph. A Delayed `setup` is instead computed once for all runs.
+    `positions` is as in `map_runs`.
     """
     fitting = max(_RESULT_BYTES // max(int(np.prod(shape)) * np.dtype(dtype).itemsize, 1), 1)
-    apply = partial(_each_frame, func, setup, shape, np.dtype(dtype))
+    apply: Any = partial(_each_frame, func, shape, np.dtype(dtype))
+    if isinstance(setup, Delayed):
+        apply = dask.delayed(_bind, pure=True)(_node(apply), setup)
+    elif setup:
+        apply = partial(_set_up, apply, setup)
     runs = _runs(apply, image, positions, min(fitting, _LONGEST_RUN), fitting < _LONGEST_RUN)
     meta = np.empty((0,) * (1 + len(shape)), dtype)
     blocks = [da.from_delayed(task, (count, *shape), meta=meta) for count, task in runs]
@@ -107,10 +112,10 @@ def _runs(
         return []
     length = block_length(image.shape[1:])
     array = (image if image.chunks else image.chunk(time=length)).data
-    function = dask.delayed(func, name=f"function-{tokenize(func)}", traverse=False)
+    function = func if isinstance(func, Delayed) else _node(func)
 
     if (traced := trace(array)) and (np.diff(held := traced[1][wanted]) > 0).all():
-        source = dask.delayed(traced[0], name=f"source-{traced[0].token}", traverse=False)
+        source = _node(traced[0])
         stream = dask.delayed(_stream, pure=True)
         return [
             (stop - start, stream(function, source, held[start:stop], wanted[start:stop]))
@@ -126,6 +131,11 @@ def _runs(
         for block, edge, (start, stop) in zip(blocks, edges, cuts, strict=False)
         if stop > start
     ]
+
+
+def _node(item: Any) -> Any:
+    """Put an object in the graph once, for any number of tasks to share."""
+    return dask.delayed(item, name=f"{type(item).__name__}-{tokenize(item)}", traverse=False)
 
 
 def _cuts(source: FrameSource, held: Positions, longest: int, strict: bool) -> list[int]:
@@ -147,15 +157,22 @@ def _iterate(func: RunFunction, block: Pixels, edge: int, wanted: Positions) -> 
     return func((ArrayFrame(np.ascontiguousarray(block[i])) for i in wanted - edge), wanted)
 
 
+def _bind(apply: Callable[..., Any], prepared: Any) -> RunFunction:
+    return lambda frames, positions: apply(frames, positions, prepared)
+
+
+def _set_up(apply: Callable[..., Any], setup: Callable[[], Any], *run: Any) -> Any:
+    return apply(*run, setup())
+
+
 def _each_frame(
     func: Callable[..., ArrayLike],
-    setup: Callable[[], Any] | None,
     shape: tuple[int, ...],
     dtype: np.dtype[Any],
     frames: Iterator[Frame],
     positions: Positions,
+    *prepared: Any,
 ) -> NDArray[Any]:
-    prepared = (setup(),) if setup else ()
     result = np.empty((len(positions), *shape), dtype)
     for index, frame in enumerate(frames):
         result[index] = func(frame, *prepared)

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 Pixels = NDArray[np.uint8]
 Positions = NDArray[np.int64]
 
-_BLOCK_BYTES = 64 * 2**20
+_BLOCK_BYTES = 32 * 10**6  # above 32 MiB, malloc maps fresh pages for every block
 _BLOCK_FRAMES = 256
 _PREFIX = "xsky-frames-"
 _MOVING_LAYERS = ("getitem-", "shuffle-", "rechunk-", "concatenate-")
@@ -108,7 +108,7 @@ def block_length(frame_shape: tuple[int, ...]) -> int:
     Examples
     --------
     >>> block_length((1024, 1280, 3))
-    16
+    8
     """
     fitting = max(_BLOCK_BYTES // int(np.prod(frame_shape)), 1)
     return min(1 << (fitting.bit_length() - 1), _BLOCK_FRAMES)

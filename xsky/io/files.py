@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -152,7 +152,7 @@ def _creation_time(path: str) -> datetime:
         time = pd.to_datetime(written, errors="coerce") if written else None
     if time is None or pd.isna(time):
         raise FileError(path, "its metadata has no creation time", "Give start= a time.")
-    return pd.Timestamp(time)
+    return cast(datetime, time)
 
 
 def _dated(paths: list[str], times: list[datetime | None], zone: str | None) -> list[CameraFile]:

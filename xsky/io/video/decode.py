@@ -9,15 +9,16 @@ from typing import Any
 import av
 import numcodecs
 import numpy as np
+from dask.system import CPU_COUNT
 
 from xsky.core.errors import FileError
 from xsky.core.source import ArrayFrame, Frame
+from xsky.io.video import leftovers
 from xsky.io.video.group import HIDDEN, LOSSLESS, STILL, Codec, Group, Pick
 from xsky.io.video.pictures import StillFrame, VideoFrame
 
-# Dask reads a long group in many small blocks. Each would have to start again at the keyframe,
-# were the decoder of the block before not kept here, paused, for it to take over.
-_paused: deque["_Decoder"] = deque(maxlen=4)
+# Decoders that stopped within a group, for the reader of the next block to take over.
+_paused: deque["_Decoder"] = deque(maxlen=2 * CPU_COUNT)
 _paused_lock = threading.Lock()
 
 
@@ -34,10 +35,17 @@ def decode(picks: Iterable[Pick]) -> Iterator[Frame]:
             numcodecs.Zstd().decode(group.packets[0], out=pixels)
             yield ArrayFrame(pixels)
         else:
-            decoder = decoder or _resume(group, places[0])
+            if starting := decoder is None:
+                while places and (frame := leftovers.take(group, places[0])):
+                    yield VideoFrame(frame, group.codec)
+                    places = places[1:]
+                if not places:
+                    continue
+                decoder = _resume(group, places[0])
             if decoder is None or decoder.codec != group.codec:
                 decoder = _Decoder(group.codec)
-            yield from decoder.frames(pick, following.group if following else None)
+            upcoming = following.group if following else None
+            yield from decoder.frames(Pick(group, places), upcoming, keep_passed=starting)
     if decoder and decoder.is_midway:
         with _paused_lock:
             _paused.append(decoder)
@@ -77,6 +85,10 @@ def labelled_packet(data: bytes, label: int) -> "av.Packet[Any]":
     return packet
 
 
+class _DamagedError(Exception):
+    """The decoder patched up a frame, or never gave one."""
+
+
 class _Decoder:
     """Decodes groups, numbering their frames onwards from wherever it last started afresh."""
 
@@ -104,7 +116,7 @@ class _Decoder:
             return self._end + place - self._next
         return None
 
-    def frames(self, pick: Pick, following: Group | None) -> Iterator[Frame]:
+    def frames(self, pick: Pick, following: Group | None, keep_passed: bool) -> Iterator[Frame]:
         """Stream a group's picked frames, given which group will be wanted after it."""
         group, places = pick
         distance = self.distance(group, places[0])
@@ -113,19 +125,18 @@ class _Decoder:
             first = self._groups[-1][1]
         elif (first := self._next + distance - places[0]) == self._end:
             self._enqueue(group)
-        for place in places:
-            try:
-                frame = self._frame(first + place, following)
-            except av.FFmpegError:
-                frame = None
-            shape = frame and (frame.width, frame.height)
-            if frame is None or frame.is_corrupt or shape != (self.codec.width, self.codec.height):
-                raise FileError(
-                    group.origin,
-                    "the video is damaged, or changes size, part of the way through",
-                    "Copy it from the recorder again, re-encode it with ffmpeg, or leave it out.",
-                )
-            yield VideoFrame(frame, self.codec)
+        passed = range(max(self._next - first, 0), places[0]) if keep_passed else ()
+        try:
+            for place in passed:
+                leftovers.keep(group, place, self._frame(first + place, following))
+            for place in places:
+                yield VideoFrame(self._frame(first + place, following), self.codec)
+        except (av.FFmpegError, _DamagedError):
+            raise FileError(
+                group.origin,
+                "the video is damaged, or changes size, part of the way through",
+                "Copy it from the recorder again, re-encode it with ffmpeg, or leave it out.",
+            ) from None
 
     @property
     def _end(self) -> int:
@@ -153,13 +164,16 @@ class _Decoder:
             for data, place in zip(group.packets, group.places, strict=True)
         )
 
-    def _frame(self, wanted: int, following: Group | None) -> av.VideoFrame | None:
-        """Decode up to a frame's number. None means that the decoder passed it over."""
+    def _frame(self, wanted: int, following: Group | None) -> av.VideoFrame:
+        """Decode up to a frame's number. Damage on the way would spread to it, so is refused."""
         while self._next <= wanted:
             if self._ready:
                 frame = self._ready.popleft()
                 if (number := frame.pts) is None or number == HIDDEN:
                     continue
+                size = self.codec.width, self.codec.height
+                if frame.is_corrupt or (frame.width, frame.height) != size:
+                    break
                 if self._groups[-1][0].counted:
                     self._counts[number] += 1
                     number += self._counts[number] - 1
@@ -175,7 +189,7 @@ class _Decoder:
                 self._ready.extend(self._context.decode(None))
             else:
                 break
-        return None
+        raise _DamagedError
 
 
 def _same(first: Group, second: Group) -> bool:

@@ -30,14 +30,23 @@ _WORTH_SEEKING = 64  # packets
 
 
 @contextmanager
-def open_video(path: str) -> Iterator[av.VideoStream]:
-    """Open a file's video stream, turning FFmpeg's errors into ones that name the file."""
+def open_video(path: str, *, probe: bool = True) -> Iterator[av.VideoStream]:
+    """Open a file's video stream, turning FFmpeg's errors into ones that name the file.
+
+    Without `probe`, FFmpeg does not decode the first frames to learn what they are like.
+    """
     remedy = "Copy it from the recorder again, or leave it out."
     try:
         with ExitStack() as stack:
             file = path if is_local(path) else stack.enter_context(open_binary(path))
             options = {"format_whitelist": _CONTAINERS}
-            container = av.open(file, "r", container_options=options, metadata_errors="replace")
+            container = av.open(
+                file,
+                "r",
+                options={} if probe else {"skip_frame": "all"},
+                container_options=options,
+                metadata_errors="replace",
+            )
             stream = stack.enter_context(container).streams.best("video")
             if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
                 raise FileError(path, "it holds no video that FFmpeg can decode", remedy)
@@ -149,7 +158,7 @@ class VideoFile:
         """
         target = self.entries[row]
         for earlier in (row, row - 1) if row > 1 and target["offset"] >= 0 else ():
-            with open_video(self.path) as stream:
+            with open_video(self.path, probe=False) as stream:
                 assert isinstance(stream.container, av.container.InputContainer)
                 try:
                     stream.container.seek(int(self.entries["timestamp"][earlier]), stream=stream)
@@ -161,5 +170,5 @@ class VideoFile:
                     yield found
                     yield from packets
                     return
-        with open_video(self.path) as stream:
+        with open_video(self.path, probe=False) as stream:
             yield from islice(demux(stream), int(target["packet"]), None)

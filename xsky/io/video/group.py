@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 #: The codec name of a whole picture file: JPEG, PNG and so on.
@@ -69,6 +70,12 @@ class Group:
     counted: bool = False
     before: "Group | None" = field(default=None, compare=False)
     origin: str = field(default="", compare=False)
+
+    @cached_property
+    def fingerprint(self) -> int:
+        """A hash of everything that decides its frames, valid within this process."""
+        before = tuple(self.before.packets) if self.before is not None else ()
+        return hash((self.codec, tuple(self.packets), tuple(self.places), before))
 
     def __len__(self) -> int:
         return len(self.places) - self.places.count(HIDDEN)
