@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from xsky.io.network import open_network
     from xsky.io.stations import open_stations
     from xsky.learning import load_model
+    from xsky.workflows.lightning import find_lightning
 
 __version__ = VERSION
 __all__ = [
@@ -35,6 +36,7 @@ __all__ = [
     "XskyError",
     "XskyWarning",
     "combine_reports",
+    "find_lightning",
     "lightning",
     "load_model",
     "open_camera",
@@ -56,6 +58,7 @@ _HOMES = {
     "XskyError": "core.errors",
     "XskyWarning": "core.errors",
     "combine_reports": "gridding",
+    "find_lightning": "workflows.lightning",
     "load_model": "learning",
     "open_camera": "io.camera",
     "open_network": "io.network",

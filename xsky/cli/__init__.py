@@ -9,12 +9,14 @@ import typer
 from xsky.cli.common import console, errors
 from xsky.cli.demo import demo
 from xsky.cli.ingest import ingest
+from xsky.cli.lightning import lightning
 from xsky.core.errors import XskyError
 from xsky.core.version import VERSION
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(demo)
 app.command()(ingest)
+app.command()(lightning)
 
 
 @app.callback(invoke_without_command=True)

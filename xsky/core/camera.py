@@ -226,12 +226,13 @@ def as_camera(camera: Camera | str | os.PathLike[str] | None) -> Camera | None:
     return camera if camera is None or isinstance(camera, Camera) else Camera.load(camera)
 
 
-def site_coords(frames: xr.Dataset | xr.DataArray) -> dict[str, xr.Variable]:
+def site_coords(frames: xr.Dataset | xr.DataArray | Camera | None) -> dict[str, xr.Variable]:
     """Give scalar ``station``, ``latitude`` and ``longitude`` for a result made from `frames`.
 
-    An unknown position is NaN.
+    Their camera will do as well. An unknown position is NaN.
     """
-    camera = Camera.of(frames) or Camera()
+    own = Camera.of(frames) if isinstance(frames, xr.Dataset | xr.DataArray) else frames
+    camera = own or Camera()
     values = {
         "station": np.array(camera.name, dtype=object),
         "latitude": np.array(camera.latitude, dtype=float),

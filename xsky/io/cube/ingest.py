@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from xxhash import xxh3_64
 
 from xsky.core.camera import Camera
 from xsky.core.errors import FileError
@@ -86,12 +87,12 @@ class FileIngest:
     def _open(self, file: CameraFile) -> _Opened | None:
         """Index and hash a file, unless the ledger has it by its name, size and age."""
         size, stamp = size_and_stamp(file.path)
-        mark = _short(hashlib.sha256(f"{file.name} {stamp}".encode(errors="replace")))
+        mark = _signed(xxh3_64(f"{file.name} {stamp}".encode(errors="replace")))
         if (file.ticks, mark) in self._known:
             return None
         clip = open_clip(file, self.frame_rate)
         with open_binary(file.path) as content:
-            digest = _short(hashlib.file_digest(content, "sha256"))  # type: ignore[call-overload]
+            digest = _signed(hashlib.file_digest(content, xxh3_64))  # type: ignore[call-overload]
         if file.is_still:  # its header alone does not show that it is whole
             next(decode(clip.reader.picks(np.zeros(1, np.int64)))).grey(8)
         if size_and_stamp(file.path)[1] != stamp:
@@ -151,8 +152,8 @@ class FileIngest:
         return crop
 
 
-def _short(digest: Any) -> int:
-    return int.from_bytes(digest.digest()[:8], signed=True)
+def _signed(digest: Any) -> int:
+    return int.from_bytes(digest.digest(), signed=True)
 
 
 def _refuse_overlap(clip: Clip, times: Ticks, following: list[CameraFile]) -> None:
