@@ -95,7 +95,8 @@ def fresh():
     code = """
 import time, numpy as np, xarray as xr, xsky
 rng = np.random.default_rng(0)
-place = {"latitude": ("report", 30.7 + rng.random(15)), "longitude": ("report", 121 + rng.random(15))}
+north, east = rng.random((2, 15))
+place = {"latitude": ("report", 30.7 + north), "longitude": ("report", 121 + east)}
 reports = xr.Dataset({"visibility": ("report", rng.uniform(200, 9000, 15))}, place)
 start = time.process_time()
 reports.sky.cressman("shanghai").load()

@@ -90,7 +90,7 @@ class Grid:
     ) -> Self:
         """Return a grid that holds some places, with a margin of a tenth.
 
-        By default `step` is a round number that gives 200 to 500 points along the longer side.
+        By default `step` is the `round_step` of the longer side.
 
         Examples
         --------
@@ -105,9 +105,8 @@ class Grid:
         widest_gap = np.diff(east, append=east[0] + 360).argmax()
         east = wrap_longitude(east, west=east[(widest_gap + 1) % len(east)])
         size = max(np.ptp(north), np.ptp(east), 0.5)
-        if step is None:
-            rounds = (m * 10.0**power for power in range(-3, 1) for m in (1, 2, 5))
-            step = next(degrees for degrees in rounds if size * 1.2 / degrees <= 500)
+        step = round_step(size * 1.2) if step is None else step
+        cls(west=0, east=0, south=0, north=0, step=step)  # checks the step
         edges = np.array([east.min(), -east.max(), north.min(), -north.max()]) - size / 10
         west, right, south, top = (np.floor(edges / step + 1e-6) * step * [1, -1, 1, -1]).round(9)
         right = min(right, west + 360 - step)
@@ -134,6 +133,12 @@ class Grid:
     @property
     def _width(self) -> float:
         return self.east - self.west + 360 * (self.east < self.west)
+
+
+def round_step(degrees: float) -> float:
+    """Return a round step that gives 200 to 500 points along a side, but is at least 0.001."""
+    steps = (size * 10.0**power for power in range(-3, 1) for size in (1, 2, 5))
+    return next((step for step in steps if degrees / step <= 500), 1.0)
 
 
 def grid_coords(grid: GridLike) -> xr.Dataset:

@@ -15,6 +15,9 @@ VISIBILITY_ATTRS = {"standard_name": "visibility_in_air", "long_name": "visibili
 #: What every report carries besides its values.
 COORDINATES = ("station", "time", "latitude", "longitude")
 
+#: The bits of a map's ``station_marker``.
+METER, CAMERA = 1, 2
+
 _ATTRS: dict[str, dict[str, Any]] = {
     "visibility": VISIBILITY_ATTRS,
     "censored": {
@@ -60,7 +63,7 @@ def number_sites(
     >>> number_sites(["b", "a", "b", "b"], [1, 1, 1, 2], [5, 5, 5, 5])
     array([1, 0, 1, 2])
     """
-    number = np.zeros(np.shape(station), np.int64)
+    number: NDArray[np.int64] = np.zeros(np.shape(station), np.int64)
     for key in (station, latitude, longitude, *more):
         codes, values = pd.factorize(np.asarray(key), sort=True, use_na_sentinel=False)
         number = pd.factorize(number * len(values) + codes, sort=True)[0]

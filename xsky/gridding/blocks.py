@@ -8,6 +8,7 @@ import xarray as xr
 from numpy.typing import NDArray
 from scipy.spatial import cKDTree
 
+from xsky.core.reports import CAMERA, METER
 from xsky.core.sphere import EARTH_RADIUS, chord_from_arc, distance
 from xsky.gridding.coverage import Coverage
 from xsky.gridding.kernel import Analysis, value_range
@@ -15,8 +16,6 @@ from xsky.gridding.observations import Sites, Snapshots
 from xsky.gridding.sampling import interpolator, planes
 from xsky.gridding.scheme import Scheme
 from xsky.gridding.tiles import Floats, Indices, Tiles
-
-METER, CAMERA = 1, 2
 
 
 class Request(NamedTuple):

@@ -51,13 +51,13 @@ def combine_reports(*sources: Source) -> xr.Dataset:
     Returns
     -------
     xarray.Dataset
-        ``visibility``, ``uncertainty``, ``weight``, ``is_camera`` and ``censored`` along ``report``.
+        Reports of ``visibility``, ``uncertainty``, ``weight``, ``is_camera`` and ``censored``.
 
     Examples
     --------
     >>> place = {"latitude": 31.2, "longitude": 121.5}
     >>> meter = xr.Dataset({"visibility": 900}, place)
-    >>> camera = xr.Dataset({"visibility": 600, "visibility_lower": 300, "visibility_upper": 1200}, place)
+    >>> camera = meter.assign(visibility=600, visibility_lower=300, visibility_upper=1200)
     >>> combine_reports(meter, camera).weight.values.round(2)
     array([1.  , 0.26])
     """

@@ -65,7 +65,7 @@ class Coverage:
 def _bound(
     tiles: Tiles, among: Indices | slice, stations: cKDTree, present: NDArray[np.bool_]
 ) -> tuple[Floats, NDArray[np.bool_]]:
-    """Return a chord within which every point of a tile has a station, and the times it holds for."""
+    """Return a chord within which every point of a tile has a station, and when it holds."""
     centres = tiles.centres[among]
     if not stations.n:
         return np.zeros(len(centres)), np.zeros((len(centres), present.shape[1]), bool)

@@ -20,13 +20,15 @@ class Pass:
     """The mean ``sum(w q v) / max(sum(w q), least)`` of the stations within a radius R.
 
     Here w is (R² - d²) / (R² + d²) at great-circle distance d, and q and v are the station's
-    `weights` and `values` (station, time). If `least` is 0, a point out of reach gets NaN.
+    `weights` and `values` (station, time). A point out of reach gets `beyond`, or NaN if `least` is 0.
     """
 
-    def __init__(self, values: Floats, weights: Floats, radius: float, least: float = 0.0) -> None:
+    def __init__(
+        self, values: Floats, weights: Floats, radius: float, *, least: float, beyond: float
+    ) -> None:
         # In radians, d² = c² / (1 - c²/12) for the chord c, to 1 part in 4,000 at 3,000 km. That
         # makes k w = (C² - c²) / (C²/k + c²), where C is R's chord, with no arcsine to take.
-        self.chord, self._least = float(chord_from_arc(radius)), least
+        self.chord, self._least, self._beyond = float(chord_from_arc(radius)), least, beyond
         self._k = (12 - (radius / EARTH_RADIUS) ** 2) / (12 + (radius / EARTH_RADIUS) ** 2)
         self._times = values.shape[1]
         self._table = np.zeros((len(values) + 1, 2 * self._times), np.float32)
@@ -41,12 +43,14 @@ class Pass:
         np.subtract(self.chord**2, squares, out=w).clip(0, np.inf, out=w)
         w /= np.add(squares, self.chord**2 / self._k, out=below)
         sums = self._table.take(listed, axis=0).swapaxes(1, 2) @ w
-        total = sums[:, self._times :]
+        means, total = sums[:, : self._times], sums[:, self._times :]
         if self._least:
+            if self._beyond:
+                means[total == 0] = self._beyond
             total.clip(self._least, np.inf, out=total)
         with np.errstate(invalid="ignore"):
-            means: Floats = sums[:, : self._times] / total
-        return means
+            result: Floats = means / total
+        return result
 
 
 class Analysis:
@@ -71,20 +75,31 @@ class Analysis:
         self._limits = _limits(reported if extremes is None else np.hstack([reported, extremes]))
 
         values = self._forward(values)
-        self._passes = [Pass(values, weights, scheme.radii[0])]
         # A weight of 1 is one meter at the point itself. With less, a taper corrects only in part.
         least = 1.0 if scheme.taper else 1e-30
-        estimate = np.zeros(values.shape)
+        # At the fringe of a network one station decides, and its fog would reach the whole radius.
+        # So there, visibility fades to the mean report. Other quantities have no such usual value.
+        fades = scheme.taper and scheme.log
+        self._usual = np.zeros((self._times, 1), np.float32)
+        if fades:
+            total = np.sum(values * weights, axis=0, where=weights > 0)
+            self._usual[:, 0] = total / np.maximum(weights.sum(axis=0), 1e-30)
+        estimate = np.tile(self._usual.T.astype(float), (len(values), 1))
+        self._passes = [
+            Pass(values - estimate, weights, scheme.radii[0], least=fades, beyond=np.nan)
+        ]
         for radius in scheme.radii[1:] if guess is None else scheme.radii:
             estimate += self._at_stations(self._passes[-1], self._passes[-1].chord)
             if guess is not None and len(self._passes) == 1:
                 estimate = np.where(np.isnan(guess), estimate, self._forward(guess))
-            self._passes.append(Pass(values - estimate, weights, radius, least))
+            self._passes.append(Pass(values - estimate, weights, radius, least=least, beyond=0))
 
     def __call__(self, batch: Batch, guess: Floats | None = None) -> Floats:
         """Return the analysis (tile, time, point), given any first guess in that shape."""
         first, *corrections = self._passes
         field = first(batch)
+        if self._usual.any():
+            field += self._usual
         if guess is not None:
             np.copyto(field, self._forward(guess), where=~np.isnan(guess))
         for correction in corrections:

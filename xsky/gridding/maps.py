@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from xsky.core import cf, clock
 from xsky.core.errors import XskyWarning
 from xsky.core.grid import GridLike, grid_coords, grid_dims
+from xsky.core.reports import CAMERA, METER
 from xsky.gridding import blocks
 from xsky.gridding.sampling import Guess
 from xsky.gridding.settings import Pick, Settings
@@ -26,7 +27,7 @@ _ATTRS: dict[str, dict[str, Any]] = {
     },
     "station_marker": {
         "long_name": "whether a meter or a camera in the cell reports",
-        "flag_masks": np.array([blocks.METER, blocks.CAMERA], np.int8),
+        "flag_masks": np.array([METER, CAMERA], np.int8),
         "flag_meanings": "meter camera",
     },
 }
@@ -160,7 +161,7 @@ def _fields(request: blocks.Request, settings: Settings, guess: Guess | None) ->
 
 
 def _lazy_fields(request: blocks.Request, settings: Settings, guess: Guess | None) -> list[Any]:
-    """Do as `_fields` does in a Dask graph, where the analysis and its coverage can be had apart."""
+    """Do as `_fields` does, in a graph where the analysis and its coverage can be had apart."""
     import dask.array as da
     from dask.delayed import delayed
 

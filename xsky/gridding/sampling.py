@@ -1,4 +1,4 @@
-"""Where scattered places fall on a grid: the nearest point, and interpolation from a first guess."""
+"""Where places fall on a grid: the nearest point, and interpolation from a first guess."""
 
 from dataclasses import dataclass
 from typing import Any, Self

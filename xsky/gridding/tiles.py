@@ -110,8 +110,10 @@ class Tiles:
     @classmethod
     def of_points(cls, points: Floats) -> Self:
         """Make each of some scattered points a tile of its own, in one row."""
-        terms, zeros = np.float32([[[0], [0], [0], [0], [1]]]), np.zeros(len(points))
-        return cls((1, len(points)), 1, points, zeros, terms, zeros.astype(np.intp), zeros + 1 + 0j)
+        terms, zeros = np.array([[[0], [0], [0], [0], [1]]], "f4"), np.zeros(len(points), np.intp)
+        return cls(
+            (1, len(points)), 1, points, zeros * 1.0, terms, zeros, np.ones(len(points), complex)
+        )
 
     def batches(
         self, stations: cKDTree, within: Floats, *, times: int, among: Indices | None = None
@@ -161,7 +163,7 @@ class Tiles:
     def _pairs(
         self, stations: cKDTree, tiles: Indices, within: Floats
     ) -> tuple[Indices, Indices, Floats, Floats]:
-        """Count each tile's stations, and list them by tile and distance, with one spare at the end.
+        """Count each tile's stations, and list them by tile and distance, and then one spare.
 
         Each has its number, its gap, and the five terms that `terms` multiplies.
         """

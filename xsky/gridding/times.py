@@ -51,12 +51,9 @@ def analysis_times(
 
 def _given_times(observed: Observations, times: Any, window: int) -> Ticks:
     dated = observed.time_dtype.kind == "M"
-    mine = "utc" if observed.utc else "unzoned"
-    if isinstance(times, xr.DataArray) and clock.FLAG in times.coords and dated:
-        if clock.clock_of(times) != mine:
-            raise XskyError(
-                "Only one of times= and the reports is in UTC. Open both with timezone=."
-            )
+    marked = isinstance(times, xr.DataArray) and clock.FLAG in times.coords
+    if marked and dated and clock.is_utc(times) != observed.utc:
+        raise XskyError("Only one of times= and the reports is in UTC. Open both with timezone=.")
     try:
         values = times if isinstance(times, pd.Index) else np.ravel(times)
         if values.dtype.kind in "iuf":

@@ -185,7 +185,7 @@ def _deal(ds: xr.Dataset, settings: Settings, scored: Any, folds: int | ArrayLik
     given, latitude = np.asarray(folds), ds["latitude"]
     if given.shape != latitude.shape or given.dtype.kind not in "iu":
         raise XskyError(
-            f"folds must be a whole number, or {latitude.size} of them: one for each {latitude.dims[0]}."
+            f"folds must be a whole number, or {latitude.size} of them, as latitude has."
         )
     own = [
         ds["station"].values if "station" in ds else np.full(given.shape, "unnamed"),

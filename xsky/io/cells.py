@@ -30,7 +30,8 @@ LONGITUDE = (
 
 _BLANK = re.compile(r"[-*/.?\s]*|m|na|n/a|nan|nat|null|none|missing|缺测|#.*", re.IGNORECASE)
 _NUMBER = re.compile(
-    r"(?P<limit>[<>≤≥]=?|[pm])? ?(?P<digits>[-+]?(?:\d+ )?\d+/\d+|[-+]?[\d.,][\d., ']*(?:e[-+]?\d+)?)"
+    r"(?P<limit>[<>≤≥]=?|[pm])? ?"
+    r"(?P<digits>(?:\d+ )?\d+/\d+|[-+]?[\d.,][\d., ']*(?:e[-+]?\d+)?)"
     r" ?(?P<unit>[^\d+]*?) ?(?P<plus>\+)?"
 )
 _ANGLE = re.compile(
@@ -61,9 +62,9 @@ def decimal_mark(columns: Iterable[Column | None]) -> Mark | None:
     """Find the decimal mark from the first cell that shows it: 31,25 does and 1,250 does not."""
     for text in (tidy(text) for column in columns if column for text in column.distinct):
         last = re.search(r"([.,])\d+\D*$", text)
-        if last and not re.fullmatch(r"\D*[1-9]\d{0,2}[.,]\d{3}(\D*|[.,]\d{3}[.,].*)", text):
-            if text.count(last[1]) == 1:
-                return "." if last[1] == "." else ","
+        unclear = re.fullmatch(r"\D*[1-9]\d{0,2}[.,]\d{3}\D*", text)
+        if last and text.count(last[1]) == 1 and not unclear:
+            return "." if last[1] == "." else ","
     return None
 
 
@@ -158,7 +159,7 @@ def read_times(column: Column) -> pd.DatetimeIndex:
         readings += [attempt(layout) for layout in _layouts(texts[given])]
     whole = [times for times in readings if not times[given].hasnans]
     if not whole:
-        best = min(readings, key=lambda times: int(times.isna().sum()))
+        best = min(readings, key=lambda times: np.count_nonzero(times.isna()))
         cause = f"{_first(column, given & best.isna())} is not a time, or is spelt unlike the rest"
         raise FileError(column.path, cause, "Write every time like 2021-04-13 05:00.")
     for other in whole[1:]:

@@ -60,9 +60,9 @@ def parse_heading(text: str) -> Heading:
     for known, words in _ZONES.items():
         if zone is None and words & set(re.split(r"[\W_]+", plain)):
             zone = known
-    if note := re.search(r"[(\[/,]\s*(?:units?=|单位:)?([^)\]]*)[)\]]?$", plain):
-        if note[1] != "time":  # "Date/Time" is one name
-            plain, unit = plain[: note.start()], None if zone else note[1].strip("\"' ") or None
+    note = re.search(r"[(\[/,]\s*(?:units?=|单位:)?([^)\]]*)[)\]]?$", plain)
+    if note and note[1] != "time":  # "Date/Time" is one name
+        plain, unit = plain[: note.start()], None if zone else note[1].strip("\"' ") or None
     parts = [part for part in re.split(r"[\W_]+", plain) if part]
     if zone and len(parts) > 1 and parts[-1] in _ZONES.get(zone, ()):
         parts.pop()
@@ -100,7 +100,7 @@ class Column:
 
     def map(self, parse: Callable[[str], Any], dtype: Any = object) -> NDArray[Any]:
         """Return `parse` of every cell."""
-        return np.array([parse(text) for text in self.distinct], dtype=dtype)[self.codes]
+        return np.array([parse(text) for text in self.distinct], dtype=dtype).take(self.codes, 0)
 
     def where(self, row: int) -> str:
         """Describe a cell, for a message."""
@@ -242,7 +242,9 @@ def _parse_table(path: Path, text: str, known: Callable[[Heading], bool]) -> Tab
     filled = np.array([_matches(frame[i], bool) for i in range(width)])
     named = len(_split(top[start], separator))
     if (spilled := filled[named:].any(axis=0)).any():
-        cause = f"line {frame.index[spilled][0]} has more cells than the header's {named}"
+        cause = (
+            f"line {frame.index[int(spilled.argmax())]} has more cells than the header's {named}"
+        )
         raise FileError(path, cause, "Put quotes round any cell that holds the separator.")
     # Files joined end to end repeat their header, and some exports have comments.
     comments = _matches(frame[0], lambda cell: cell.startswith(("# ", "```")))

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from xsky.core.errors import FileError
 from xsky.io.cells import LATITUDE, LONGITUDE, is_blank
@@ -25,6 +26,7 @@ _TIME = (
     *("time", "datetime", "timestamp", "observationtime", "obstime", "validtime", "valid"),
     *("createdate", "观测时间", "资料时间", "日期时间", "时间", "时次", "时刻"),
 )
+_TIME_OF_DAY = re.compile(r"\d{1,6}(\.0)?时?|\d\d?:\d\d.{0,16}")
 _DATE = ("date", "obsdate", "observationdate", "日期", "观测日期")
 _PARTS = (
     ("year", "yr", "yyyy", "年"),
@@ -95,46 +97,43 @@ def find_named(table: Table, name: str) -> int:
 
 def find_time(table: Table) -> Column | None:
     """Return the column of times, joining it from date and time, or year to minute, if need be."""
-    time, date = table.find(_TIME), table.find(_DATE)
-    if time is None:
-        loose = [i for i, heading in enumerate(table.headings) if _is_time(heading)]
-        loose = [i for i in loose if table.headings[i].zone] or loose
-        if len({table.headings[i].zone for i in loose}) < len(loose):
-            cause = f"{table.describe(loose)} could each be the time of observation"
-            raise FileError(table.path, cause, "Rename the right one to 'time'.")
-        time = table.column(loose[0]) if loose else None
-    if time and any(
-        re.match(r"\d{5}|.*\d[-/.年 ]\w+[-/.月 ]\d|[A-Z]", t)
-        for t in time.distinct[:50]
-        if not is_blank(t)
-    ):
-        if not (date and all(re.fullmatch(r"\d{0,6}", text) for text in time.distinct)):
-            return time
+    time, date = table.find(_TIME) or _find_other_time(table), table.find(_DATE)
+    sample = [text for text in time.distinct[:50] if not is_blank(text)] if time else []
+    if not all(_TIME_OF_DAY.fullmatch(text) for text in sample) or (time and not sample):
+        return time
 
     year, month, day, hour, minute = (table.find(names) for names in _PARTS)
     if date:
-        days = date.map(lambda text: re.sub(r"[ T]00:00(:00)?$", "", text))
-        days = np.array([re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3", d) for d in days], object)
+        days = date.map(_spell_day)
     elif year and month and day:
         date, days = year, _digits(year) + "-" + _digits(month) + "-" + _digits(day)
+    elif time and not all(re.fullmatch(r"\d{5}(\.\d+)?", text) for text in sample):
+        cause = f"{time.where(0)} has no date"
+        raise FileError(table.path, cause, "Add a column 'date', or write 2021-04-13 05:00.")
     else:
-        return time
+        return time  # none, or a spreadsheet's count of days
     if time:
-        clock = time.map(_spell_clock)
+        cells = days + " " + time.map(_spell_clock)
     elif hour:
-        clock = _digits(hour) + ":" + (_digits(minute) if minute else "00")
+        cells = days + " " + _digits(hour) + ":" + (_digits(minute) if minute else "00")
     else:
-        return Column.of(
-            table.path,
-            date.heading.text,
-            pd.Series(date.map(str) if date is not year else days, date.lines),
-        )
-    source = time or hour or date
-    joined = np.where(date.map(is_blank, bool) | source.map(is_blank, bool), "", days + " " + clock)
-    column = Column.of(table.path, source.heading.text, pd.Series(joined, date.lines))
+        cells = days
+    last = time or hour or date
+    cells[date.map(is_blank, bool) | last.map(is_blank, bool)] = ""
+    joined = Column.of(table.path, last.heading.text, pd.Series(cells, date.lines))
     return replace(
-        column, heading=column.heading._replace(zone=source.heading.zone or date.heading.zone)
+        joined, heading=last.heading._replace(zone=last.heading.zone or date.heading.zone)
     )
+
+
+def _find_other_time(table: Table) -> Column | None:
+    """Return a column such as "report_time" or "北京时", preferring one that names its zone."""
+    found = [i for i, heading in enumerate(table.headings) if _is_time(heading)]
+    found = [i for i in found if table.headings[i].zone] or found
+    if len({table.headings[i].zone for i in found}) < len(found):
+        cause = f"{table.describe(found)} could each be the time of observation"
+        raise FileError(table.path, cause, "Rename the right one to 'time'.")
+    return table.column(found[0]) if found else None
 
 
 def _has(table: Table, *names: str) -> bool:
@@ -151,8 +150,16 @@ def _is_time(heading: Heading) -> bool:
     )
 
 
-def _digits(column: Column) -> "np.typing.NDArray[np.object_]":
+def _digits(column: Column) -> NDArray[np.object_]:
     return column.map(lambda text: text.removesuffix(".0").zfill(2))
+
+
+def _spell_day(text: str) -> str:
+    """Spell a date so that a time of day can follow it."""
+    text = re.sub(r"([ T]00:00(:00)?|\.0)$", "", text)
+    if re.fullmatch(r"\d{5}", text):  # a spreadsheet's count of days
+        return str(np.datetime64("1899-12-30") + int(text))
+    return re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3", text)
 
 
 def _spell_clock(text: str) -> str:

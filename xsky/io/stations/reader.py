@@ -1,11 +1,11 @@
 """`open_stations`: any number of station files, as one set of reports."""
 
-import glob
 import os
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,7 @@ import xarray as xr
 from xsky.core import clock
 from xsky.core.errors import FileError, XskyError, XskyWarning
 from xsky.core.reports import make_reports, number_sites
+from xsky.io.period import Period
 from xsky.io.stations import columns, micaps
 from xsky.io.stations.rows import Options, Rows, Tally, read_places, read_rows
 from xsky.io.tables import Heading, parse_heading, parse_tables, read_texts
@@ -27,6 +28,7 @@ def open_stations(
     units: str | None = None,
     column: str | Sequence[str] | None = None,
     timezone: str | None = None,
+    period: Any = None,
     encoding: str | None = None,
     missing: Sequence[float] = (),
     positions: PathLike | Mapping[str, tuple[float, float]] | None = None,
@@ -48,6 +50,8 @@ def open_stations(
     timezone
         The zone of times that state none, such as "Asia/Shanghai". It also replaces the zone
         that a format has by convention.
+    period
+        A day, or a first and last time, as for `open_camera`: in UTC if the zone is known.
     encoding
         The text encoding, if it is not UTF-8, UTF-16, GBK or Windows-1252.
     missing
@@ -90,6 +94,12 @@ def open_stations(
         message = f"{source}: left out {dropped:,} of {dropped + len(frame):,} rows: {tally}."
         warnings.warn(message, XskyWarning, stacklevel=2)
     first = parts[0][1]
+    if period is not None:
+        span, time = Period.parse(period, utc=first.utc), frame["time"]
+        frame = frame[time.astype("int64").between(span.first, span.last)]
+        if frame.empty:
+            cause = f"its reports run from {time.min()} to {time.max()}, outside {span}"
+            raise FileError(source, cause, "Choose another period.")
     reports = make_reports(
         {str(name): frame[name].to_numpy() for name in frame},
         utc=first.utc,
@@ -107,10 +117,10 @@ def _list_files(source: PathLike | Iterable[PathLike]) -> list[Path]:
         if path.is_dir():
             # "~$" starts the lock file of a workbook that is open in Excel.
             found = [file for file in path.iterdir() if not file.name.startswith((".", "~$"))]
+        elif path.exists():
+            found = [path]
         else:
-            found = (
-                [path] if path.exists() else [Path(p) for p in glob.glob(str(path), recursive=True)]
-            )
+            found = list(Path(path.anchor).glob(str(path.relative_to(path.anchor))))
         if not (found := sorted(filter(Path.is_file, found))):
             raise FileError(path, "no file is there", "Check the path.")
         files += found
@@ -140,7 +150,8 @@ def _read(path: Path, options: Options, encoding: str | None, tally: Tally) -> l
         path,
         texts,
         known=lambda heading: wanted(heading) or columns.is_known(heading),
-        expected="station, time, latitude, longitude and visibility (m), or 站号, 时间, 纬度, 经度 and 能见度(m)",
+        expected="station, time, latitude, longitude and visibility (m); or 站号, 时间, 纬度, "
+        "经度 and 能见度(m)",
     )
     # A workbook's other sheets may be notes, or a list of the stations.
     tables = [table for table in tables if any(map(wanted, table.headings))] or tables[:1]

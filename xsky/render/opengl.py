@@ -1,0 +1,37 @@
+"""Finding out safely whether VTK can draw."""
+
+import subprocess
+import sys
+from functools import cache
+
+from xsky.core.errors import XskyError
+
+# With no GL library VTK can end the process without an exception, so another process tries first.
+_PROBE = """
+import vtkmodules.vtkRenderingOpenGL2
+from vtkmodules.vtkRenderingCore import vtkRenderWindow
+window = vtkRenderWindow()
+window.SetOffScreenRendering(True)
+window.SetSize(8, 8)
+window.Render()
+raise SystemExit(not window.SupportsOpenGL())
+"""
+
+
+@cache
+def has_opengl() -> bool:
+    """Say whether a picture can be rendered, on a screen or off it."""
+    try:
+        probe = subprocess.run([sys.executable, "-c", _PROBE], capture_output=True, timeout=120)
+    except subprocess.TimeoutExpired:
+        return False
+    return probe.returncode == 0
+
+
+def require_opengl() -> None:
+    """Refuse to go on if rendering would fail."""
+    if not has_opengl():
+        raise XskyError(
+            "Rendering with PyVista needs OpenGL, which was not found. On Debian or Ubuntu: "
+            "apt install libegl1 libgl1 libgl1-mesa-dri. sky.plot() and sky.to_vtk() need none."
+        )
