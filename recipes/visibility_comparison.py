@@ -1,0 +1,57 @@
+"""Score every visibility method on the same folds of the three real sites.
+
+python recipes/visibility_comparison.py --methods tiles regression    # minutes on a CPU
+python recipes/visibility_comparison.py --jobs 12                     # wants a GPU
+"""
+
+import argparse
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor
+from itertools import product
+
+import dask
+import pandas as pd
+import xarray as xr
+from visibility_sites import held_out, open_site, scores
+
+from xsky.visibility.methods import METHODS
+
+# A network gets about 40,000 samples at each site, and keeps its best epoch.
+EPOCHS = {"highway": 80, "debilt": 400, "airport-split": 35, "airport-blocks": 35}
+SHOWN = ["log_error", "fog_accuracy", "grade_accuracy", "r_squared", "mean_relative_error"]
+
+
+def run(name, method, fold):
+    options = {"epochs": EPOCHS[name]} if method in ("strips", "uresnet") else {}
+    with dask.config.set(scheduler="synchronous"):
+        return held_out(open_site(name), fold, method=method, **options)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--sites", nargs="+", default=list(EPOCHS), choices=list(EPOCHS))
+    parser.add_argument("--methods", nargs="+", default=METHODS, choices=METHODS)
+    parser.add_argument("--jobs", type=int, default=1, help="folds to fit at once")
+    args = parser.parse_args()
+
+    sites, rows = {name: open_site(name) for name in args.sites}, {}
+    with ProcessPoolExecutor(args.jobs, multiprocessing.get_context("spawn")) as pool:
+        started = {
+            (name, method): [pool.submit(run, name, method, fold) for fold in sites[name].scored]
+            for name, method in product(args.sites, args.methods)
+        }
+        for (name, method), folds in started.items():
+            series = xr.concat([fold.result() for fold in folds], "time")
+            rows[name, method] = scores(sites[name], series)
+            print(
+                name,
+                method,
+                {key: round(x, 4) for key, x in rows[name, method].items()},
+                flush=True,
+            )
+    table = pd.DataFrame(rows).T[[*SHOWN, "fog_recall", "within_wmo", "coverage", "flagged"]]
+    print(table.round(3).to_string())
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,90 @@
+"""The three real visibility sites under XSKY_DATA, and how methods are scored on them."""
+
+import os
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+import xsky
+from xsky.visibility.scoring import measures
+
+LOWEST_LABEL = 50.0  # metres
+
+# The text bar holds a clock. The landmarks' boxes are model-labelled; their distances are KNMI's.
+DEBILT = xsky.Camera(
+    name="debilt",
+    latitude=52.1093,
+    longitude=5.1810,
+    timezone="UTC",
+    masks=[xsky.Mask(kind="overlay", box=(0, 0, 768, 16))],
+)
+
+
+@dataclass(frozen=True)
+class Site:
+    """Labelled frames, each with its metres and its fold."""
+
+    frames: xr.Dataset
+    observed: xr.DataArray
+    folds: np.ndarray
+    #: The folds to score, and how a fit should validate itself to match them.
+    scored: tuple
+    hold_out: str = "auto"
+
+
+def data_folder():
+    if not (folder := os.environ.get("XSKY_DATA")):
+        raise SystemExit("This recipe needs the real data: set XSKY_DATA to its folder.")
+    return Path(folder)
+
+
+def open_site(name):
+    """Open "highway", "debilt", "airport-split" or "airport-blocks"."""
+    place, _, division = name.partition("-")
+    folder = data_folder() / place
+    table = pd.read_csv(folder / "labels.csv")
+    times = pd.to_datetime(table.iloc[:, 1]).to_numpy("M8[ns]")
+    if place == "airport":  # its pictures are numbered, and the table has their times
+        frames = xsky.open_camera(folder / "frames", start=times[0], frame_rate=1)
+        frames = frames.assign_coords(time=times)
+    else:
+        frames = xsky.open_camera(folder / "frames", camera=DEBILT if place == "debilt" else None)
+    metres = table.iloc[:, 2].clip(lower=LOWEST_LABEL).to_numpy(float)
+    observed = xr.DataArray(metres, frames.time.coords)
+    if division == "split":
+        return Site(frames, observed, table["split"].to_numpy(), ("test",), "random")
+    if division == "blocks":
+        folds = (times - times[0].astype("M8[D]")) // np.timedelta64(30, "m") % 5
+        return Site(frames, observed, folds, tuple(range(5)), "30min")
+    return Site(frames, observed, table["fold"].to_numpy(), tuple(np.unique(table["fold"])))
+
+
+def held_out(site, fold, **options):
+    """Fit to the other folds, and give the series of this one. Neither step sees the other's frames."""
+    out = site.folds == fold
+    with warnings.catch_warnings(action="ignore", category=xsky.XskyWarning):
+        model = xsky.visibility.fit(
+            site.frames.isel(time=~out), site.observed[~out], hold_out=site.hold_out, **options
+        )
+    return site.frames.isel(time=out).sky.visibility(model).compute()
+
+
+def cross_validate(site, **options):
+    return xr.concat([held_out(site, fold, **options) for fold in site.scored], "time")
+
+
+def scores(site, series):
+    """Score a series. A flagged frame counts as the site's median, and as outside its interval."""
+    observed = site.observed.sel(time=series.time)
+    series, observed = series.isel(time=observed.notnull()), observed.dropna("time")
+    estimate = series.visibility.fillna(site.observed.median())
+    inside = (series.visibility_lower <= observed) & (observed <= series.visibility_upper)
+    return measures(estimate.to_numpy(), observed.to_numpy()) | {
+        "coverage": float(inside.mean()),
+        "flagged": float(series.visibility.isnull().mean()),
+        "frames": observed.size,
+    }

@@ -1,0 +1,78 @@
+"""The methods that `xsky.visibility.fit` can train. Each is imported only when it is chosen."""
+
+import dataclasses
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from importlib import import_module
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from xsky.core.errors import XskyError
+from xsky.core.lens import check_choice
+from xsky.core.source import Frame, Pixels
+from xsky.learning.model import Arrays
+from xsky.visibility.view import Floats, View
+
+_CLASSES = {"tiles": "Tiles", "regression": "Regression", "strips": "Strips", "uresnet": "UResNet"}
+METHODS = tuple(_CLASSES)
+
+#: Gives the logarithm of metres for one input, and whether training had any input like it.
+Predictor = Callable[[NDArray[Any]], tuple[float, bool]]
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Labelled frames in time order: what a method extracted, and the logarithm of metres."""
+
+    inputs: NDArray[Any]
+    observed: Floats
+    ticks: NDArray[np.int64]
+    folds: NDArray[np.int64]
+    seed: int
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """A method's weights, and its estimates for held-out examples (NaN for the others)."""
+
+    arrays: Arrays
+    held_out: Floats
+    training: dict[str, Any] = field(default_factory=dict)
+    #: Seconds over which estimates are to be averaged, as by `trailing_mean`.
+    memory: float = 0.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Method(ABC):
+    """A way from frames to visibility. Its fields are the options of `fit`."""
+
+    #: The fields on which `extract` depends, and which a model file therefore keeps.
+    preprocessing: ClassVar[tuple[str, ...]] = ()
+
+    max_frames: int = 2000
+
+    @abstractmethod
+    def extract(self, view: View, frame: Frame, thumbnail: Pixels) -> NDArray[Any]:
+        """Reduce a frame to the method's input."""
+
+    @abstractmethod
+    def fit(self, examples: Examples) -> Fitted:
+        """Train on the examples."""
+
+    @abstractmethod
+    def predictor(self, arrays: Arrays) -> Predictor:
+        """Make ready to run what `fit` gave."""
+
+
+def choose(name: str, options: dict[str, Any]) -> Method:
+    """Give the method of that name, with its options."""
+    check_choice("method", name, METHODS)
+    cls = getattr(import_module(f"{__name__}.{name}"), _CLASSES[name])
+    known = [option.name for option in dataclasses.fields(cls)]
+    if unknown := sorted(options.keys() - known):
+        raise XskyError(f"Method {name!r} has no option {unknown[0]!r}; it has {', '.join(known)}.")
+    method: Method = cls(**options)
+    return method

@@ -1,0 +1,128 @@
+"""Tang et al.: a quadratic in the frame's saturation and the contrast of eight regions."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from xsky.core.errors import XskyError
+from xsky.core.lens import check_pixels
+from xsky.core.source import Frame, Pixels
+from xsky.learning.model import Arrays
+from xsky.visibility.methods import Examples, Fitted, Method, Predictor
+from xsky.visibility.view import Floats, View, tile_means
+
+_CANDIDATES = (12, 12)
+_REGIONS = 8
+
+
+@dataclass(frozen=True, kw_only=True)
+class Regression(Method):
+    """The two-variable quadratic, fitted to the logarithm so that it is never negative.
+
+    Parameters
+    ----------
+    regions
+        Boxes of left, top, right and bottom pixels. By default eight tiles are chosen.
+    """
+
+    preprocessing: ClassVar = ("regions",)
+
+    regions: Sequence[Sequence[float]] | None = None
+
+    def __post_init__(self) -> None:
+        sides = "left", "top", "right", "bottom"
+        given = () if self.regions is None else self.regions
+        boxes = [check_pixels("A region", box, sides) for box in given]
+        object.__setattr__(self, "regions", boxes or None)
+
+    def extract(self, view: View, frame: Frame, thumbnail: Pixels) -> Floats:
+        """Give the saturation, and then the contrast of each region or candidate for one."""
+        rgb = view.rgb(frame)
+        contrasts = contrast(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY))
+        if not self.regions:
+            return np.append(saturation(rgb), tile_means(contrasts, _CANDIDATES))
+        windows = [view.window(tuple(box)) for box in self.regions]
+        if None in windows:
+            box = self.regions[windows.index(None)]
+            raise XskyError(f"Region {box} is outside the picture, or masked. Move it.")
+        return np.array([saturation(rgb), *(contrasts[window].mean() for window in windows)])
+
+    def fit(self, examples: Examples) -> Fitted:
+        """Fit by least squares: once without each fold for the errors, and once to everything."""
+        inputs, observed = examples.inputs, examples.observed
+        held_out = np.empty(len(observed))
+        for fold in np.unique(examples.folds):
+            out = examples.folds == fold
+            held_out[out] = _estimate(self._solve(inputs[~out], observed[~out]), inputs[out])
+        return Fitted(self._solve(inputs, observed), held_out)
+
+    def predictor(self, arrays: Arrays) -> Predictor:
+        """Give the fitted quadratic."""
+        return lambda features: (float(_estimate(arrays, features[None])[0]), True)
+
+    def _solve(self, inputs: Floats, observed: Floats) -> Arrays:
+        contrasts = inputs[:, 1:]
+        chosen = np.arange(len(self.regions)) if self.regions else _choose(contrasts, observed)
+        pairs = _pairs(inputs, chosen)
+        arrays = {
+            "regions": chosen,
+            "lowest": pairs.min(axis=0),
+            "highest": pairs.max(axis=0),
+            "range": np.array([observed.min(), observed.max()]),
+        }
+        return arrays | {"coefficients": np.linalg.lstsq(_terms(arrays, inputs), observed)[0]}
+
+
+def saturation(rgb: Pixels) -> float:
+    """Give the mean HSI saturation, ``1 - 3 min(R, G, B) / (R + G + B)``; black has none.
+
+    Examples
+    --------
+    >>> saturation(np.array([[[200, 100, 100], [0, 0, 0]]], np.uint8))
+    0.125
+    """
+    red, green, blue = (band.astype(np.float32) for band in cv2.split(rgb))
+    total = red + green + blue
+    least = np.minimum(np.minimum(red, green), blue)
+    return float(np.mean((total - 3 * least) / np.maximum(total, 1)))
+
+
+def contrast(grey: Pixels) -> Floats:
+    """Give each pixel's mean squared difference from its eight neighbours.
+
+    Examples
+    --------
+    >>> float(contrast(np.array([[0, 0, 0], [0, 4, 0], [0, 0, 8]], np.uint8))[1, 1])
+    16.0
+    """
+    level = grey.astype(np.float32)
+    sums, squares = (cv2.boxFilter(v, -1, (3, 3), normalize=False) for v in (level, level**2))
+    return np.asarray((squares - 2 * level * sums + 9 * level**2) / 8)
+
+
+def _choose(contrasts: Floats, observed: Floats) -> NDArray[np.int64]:
+    """Choose, among the more detailed half of the tiles, those that best follow visibility."""
+    detail = np.quantile(contrasts, 0.9, axis=0)
+    log = np.log1p(contrasts)
+    following = (observed - observed.mean()) @ (log - log.mean(axis=0)) / (log.std(axis=0) + 1e-6)
+    following[detail < np.median(detail)] = -np.inf
+    return np.argsort(-following, kind="stable")[:_REGIONS]
+
+
+def _pairs(inputs: Floats, regions: NDArray[Any]) -> Floats:
+    return np.column_stack([inputs[:, 0], inputs[:, 1 + regions].mean(axis=1)]).astype(float)
+
+
+def _terms(arrays: Arrays, inputs: Floats) -> Floats:
+    span = arrays["highest"] - arrays["lowest"] + 1e-9
+    # Beyond the data a parabola turns back, and would take the clearest air for fog.
+    x, y = np.clip((_pairs(inputs, arrays["regions"]) - arrays["lowest"]) / span, 0, 1).T
+    return np.column_stack([np.ones_like(x), x, y, x * x, y * y, x * y])
+
+
+def _estimate(arrays: Arrays, inputs: Floats) -> Floats:
+    return np.asarray(np.clip(_terms(arrays, inputs) @ arrays["coefficients"], *arrays["range"]))

@@ -1,0 +1,216 @@
+"""A camera's visibility through time."""
+
+import os
+import warnings
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from xsky.core.camera import Camera, site_coords
+from xsky.core.cf import describe
+from xsky.core.errors import XskyError, XskyWarning
+from xsky.core.fog import GRADE_NAMES, NO_GRADE, fog_grade
+from xsky.core.frames import map_frames, map_runs
+from xsky.learning.model import Model, as_model, part
+from xsky.learning.pairing import duration, ticks
+from xsky.visibility.interval import ErrorTable
+from xsky.visibility.landmarks import Sights
+from xsky.visibility.memory import trailing_mean
+from xsky.visibility.quality import FROZEN_AFTER, SAMPLE, Quality, frozen, spread_out
+from xsky.visibility.readers import CLARITY, ESTIMATE, FLAG, SIGNATURE, WIDTH, Reader, glances, read
+from xsky.visibility.view import Floats, View, in_time_order
+
+#: The further error, in log visibility, of a model on a camera that it has never seen.
+TRANSFER_SPREAD = 2.0
+
+HOW_TO_CALIBRATE = (
+    "For metres, fit a model to a meter or to nearby stations with xsky.visibility.fit(), or "
+    "list landmarks at known distances in the camera file."
+)
+
+_ATTRS: dict[str, dict[str, Any]] = {
+    "visibility": {
+        "standard_name": "visibility_in_air",
+        "long_name": "meteorological optical range",
+        "units": "m",
+        "ancillary_variables": "visibility_lower visibility_upper quality_flag",
+    },
+    "visibility_lower": {"long_name": "lower end of the 80% interval", "units": "m"},
+    "visibility_upper": {"long_name": "upper end of the 80% interval", "units": "m"},
+    "fog_probability": {"long_name": "probability of visibility under 1000 m", "units": "1"},
+    "fog_grade": {
+        "long_name": "fog grade",
+        "flag_values": np.arange(NO_GRADE, len(GRADE_NAMES), dtype=np.int8),
+        "flag_meanings": " ".join(["unknown", *GRADE_NAMES]),
+    },
+    "clarity": {"long_name": "share of its clear-air contrast that the scene keeps", "units": "1"},
+    "quality_flag": {
+        "standard_name": "quality_flag",
+        "long_name": "reasons why a frame has no visibility",
+        "flag_masks": np.array(list(Quality), np.int16),
+        "flag_meanings": " ".join(str(flag.name).lower() for flag in Quality),
+    },
+}
+
+
+def visibility(
+    ds: xr.Dataset,
+    model: Model | str | os.PathLike[str] | None = None,
+    *,
+    every: Any = None,
+    transfer: bool = False,
+) -> xr.Dataset:
+    """Estimate visibility from camera frames, lazily.
+
+    Parameters
+    ----------
+    ds
+        Frames, from `xsky.open_camera`.
+    model
+        From `xsky.visibility.fit`, or its path. Without one, the camera file's model is used, or
+        else its landmarks. With neither there are no metres, only ``clarity``.
+    every
+        Read only the first frame of each such period, such as "1min".
+    transfer
+        Allow a model that was fitted to another camera, with a much wider interval.
+
+    Returns
+    -------
+    xarray.Dataset
+        In time order: ``visibility`` (m), its 80% interval ``visibility_lower`` to
+        ``visibility_upper``, ``fog_probability``, ``fog_grade``, ``clarity``, and
+        ``quality_flag``, whose bits are those of `xsky.visibility.Quality`. A frame with any flag
+        has NaN metres and grade -1.
+
+    Examples
+    --------
+    >>> from xsky.simulate.fog import fog_frames
+    >>> times = xr.date_range("2021-04-13", periods=3, freq="h")
+    >>> frames = fog_frames(xr.DataArray([5000, 700, 100], {"time": times}))
+    >>> visibility(frames).fog_grade.to_numpy()
+    array([1, 2, 4], dtype=int8)
+    """
+    image = in_time_order(ds)
+    camera = Camera.of(image) or Camera()
+    given = camera.visibility_model if model is None else model
+    fitted = None if given is None else as_model(given, "visibility")
+    foreign = bool(fitted and _is_foreign(fitted, camera, View.of(image), transfer))
+    own = fitted if not foreign else None
+    view = View.of(image, own.preprocessing["view"] if own else None)
+    sights = Sights.of(view, camera.landmarks) if camera.landmarks and not fitted else None
+    moments = ticks(image["time"])
+    positions = _thinned(moments, every)
+
+    # As one key of the graph, the model travels to each worker once.
+    shared = fitted and dask.delayed(fitted, name=f"model-{fitted.token}", traverse=False)
+    prepare = partial(dask.delayed, pure=True, traverse=False)
+    if own:
+        reader = prepare(partial(Reader.of_model, view))(shared)
+    else:
+        look = partial(glances, view, sights)
+        sample = map_runs(look, image, positions=spread_out(positions, SAMPLE))
+        reader = prepare(partial(Reader.of_sample, view, sights))(shared, *sample)
+    readings = map_frames(
+        read, image, shape=(WIDTH,), dtype=float, positions=positions, setup=reader
+    )
+    memory = fitted.preprocessing["memory_seconds"] if fitted else 0.0
+    columns = _in_context(readings, moments[positions], shared, memory, foreign)
+
+    metres, lower, upper, fog = columns[:, ESTIMATE].T
+    values = {
+        "visibility": metres,
+        "visibility_lower": lower,
+        "visibility_upper": upper,
+        "fog_probability": fog,
+        "fog_grade": metres.map_blocks(fog_grade, meta=np.empty(0, np.int8)),
+        "clarity": columns[:, CLARITY],
+        "quality_flag": columns[:, FLAG].astype(np.int16),
+    }
+    along = {name: c.variable[positions] for name, c in image.coords.items() if c.dims == ("time",)}
+    series = xr.Dataset(
+        {name: ("time", data, dict(_ATTRS[name])) for name, data in values.items()},
+        along | site_coords(image),
+    )
+    source = f"{fitted.method} model" if fitted else "landmarks" if sights else "uncalibrated"
+    call = f"visibility({source}, every={every!r}, transfer={foreign})"
+    history = ds.attrs.get("history", "")
+    series = describe(series, title="Camera visibility", call=call, kind="series", history=history)
+    if not (fitted or sights):
+        series.attrs["comment"] = HOW_TO_CALIBRATE
+        message = f"The camera is uncalibrated, so it gives clarity alone. {HOW_TO_CALIBRATE}"
+        warnings.warn(message, XskyWarning, stacklevel=2)
+    return series
+
+
+def _is_foreign(model: Model, camera: Camera, view: View, transfer: bool) -> bool:
+    """Say whether the model is to be treated as another camera's, which only `transfer` allows."""
+    if transfer:
+        return True
+    name, then, now = model.preprocessing["camera"], model.preprocessing["view"], view.describe()
+    if name != camera.name and Camera.name not in (name, camera.name):
+        cause = f"camera {name!r}, not {camera.name!r}"
+    elif then["size"] != now["size"]:
+        cause = "pictures of {}x{} pixels, not {}x{}".format(*then["size"], *now["size"])
+    elif then["corners"] != now["corners"]:
+        cause = "another crop of the picture"
+    else:
+        return False
+    raise XskyError(
+        f"The model was fitted to {cause}. Fit one to this camera with xsky.visibility.fit(), "
+        "or give transfer=True to use it anyway, with a much wider interval."
+    )
+
+
+def _thinned(moments: NDArray[np.int64], every: Any) -> NDArray[np.int64]:
+    step = 0 if every is None else int(duration("every", every).astype(np.int64))
+    return np.unique(moments // step, return_index=True)[1] if step else np.arange(len(moments))
+
+
+def _in_context(
+    readings: da.Array, moments: NDArray[np.int64], model: Any, memory: float, foreign: bool
+) -> da.Array:
+    """Finish each block of readings, with as many earlier ones as can bear on it."""
+    edges = np.cumsum([0, *readings.chunks[0]])
+    blocks, finished = readings.to_delayed(optimize_graph=False).ravel(), []
+    meta = np.empty((0, 0), np.float32)
+    for last, (start, stop) in enumerate(pairwise(edges) if len(moments) else ()):
+        reach = moments[start] - int(memory * 1e9)
+        # Whether the oldest remembered frame is frozen depends on the minute before it.
+        oldest = moments[moments.searchsorted(reach)]
+        first = max(int(edges.searchsorted(moments.searchsorted(oldest - FROZEN_AFTER))) - 1, 0)
+        task = dask.delayed(_finish, pure=True)(
+            moments[edges[first] : stop], model, memory, foreign, *blocks[first : last + 1]
+        )
+        own = task[int(start - edges[first]) :]
+        finished.append(da.from_delayed(own, (int(stop - start), SIGNATURE.start), meta=meta))
+    result: da.Array = da.concatenate(finished) if finished else readings.astype(np.float32)
+    return result
+
+
+def _finish(
+    moments: NDArray[np.int64], model: Model | None, memory: float, foreign: bool, *blocks: Floats
+) -> Floats:
+    """Flag frozen frames, blank what is flagged, and give a model's estimates their interval."""
+    readings = np.concatenate(blocks)
+    flags = readings[:, FLAG].astype(int) | frozen(readings[:, SIGNATURE], moments) * Quality.FROZEN
+    readings[:, FLAG], good = flags, flags == 0
+    readings[~good, ESTIMATE] = np.nan
+    readings[flags & Quality.FROZEN > 0, CLARITY] = np.nan
+    if model:
+        estimate = trailing_mean(np.log(readings[good, ESTIMATE.start]), moments[good], memory)
+        readings[good, ESTIMATE] = model.built(_foreign_errors if foreign else _errors)(estimate)
+    return readings[:, : SIGNATURE.start].astype(np.float32)
+
+
+def _errors(model: Model, spread: float = 0.0) -> ErrorTable:
+    spread = float(np.hypot(model.preprocessing["label_spread"], spread))
+    return ErrorTable(**part("errors", model.arrays), spread=spread)
+
+
+_foreign_errors = partial(_errors, spread=TRANSFER_SPREAD)
