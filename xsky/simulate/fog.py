@@ -148,7 +148,6 @@ def fog_frames(
         source=np.full(len(times), "simulated", object),
         source_frame=np.arange(len(times)),
         camera=camera,
-        call="fog_frames()",
     )
 
 
