@@ -10,15 +10,17 @@ from xsky import accessor as accessor
 from xsky.core.version import VERSION
 
 if TYPE_CHECKING:
-    from xsky import lightning, simulate, visibility
+    from xsky import clouds, lightning, simulate, visibility
     from xsky.core.camera import Camera
     from xsky.core.errors import FileError, XskyError, XskyWarning
     from xsky.core.grid import Grid
     from xsky.core.lens import Directional, Fisheye
     from xsky.core.regions import Landmark, Mask
     from xsky.gridding import combine_reports
+    from xsky.io.agri import open_agri
     from xsky.io.camera import open_camera
     from xsky.io.cube.write import write_cube
+    from xsky.io.era5 import open_era5
     from xsky.io.network import open_network
     from xsky.io.stations import open_stations
     from xsky.learning import load_model
@@ -35,11 +37,14 @@ __all__ = [
     "Mask",
     "XskyError",
     "XskyWarning",
+    "clouds",
     "combine_reports",
     "find_lightning",
     "lightning",
     "load_model",
+    "open_agri",
     "open_camera",
+    "open_era5",
     "open_network",
     "open_stations",
     "simulate",
@@ -60,7 +65,9 @@ _HOMES = {
     "combine_reports": "gridding",
     "find_lightning": "workflows.lightning",
     "load_model": "learning",
+    "open_agri": "io.agri",
     "open_camera": "io.camera",
+    "open_era5": "io.era5",
     "open_network": "io.network",
     "open_stations": "io.stations",
     "write_cube": "io.cube.write",

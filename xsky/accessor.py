@@ -45,5 +45,8 @@ class SkyAccessor:
     render = _Method("xsky.render.scenes")
     to_vtk = _Method("xsky.render.vtk")
 
+    # On satellite scenes and clouds
+    cloud_params = _Method("xsky.clouds")
+
     # On anything
     plot = _Method("xsky.render.plot")

@@ -8,6 +8,7 @@ import typer
 
 from xsky.cli.common import console, errors
 from xsky.cli.demo import demo
+from xsky.cli.grid import grid
 from xsky.cli.ingest import ingest
 from xsky.cli.lightning import lightning
 from xsky.core.errors import XskyError
@@ -17,6 +18,7 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 app.command()(demo)
 app.command()(ingest)
 app.command()(lightning)
+app.command()(grid)
 
 
 @app.callback(invoke_without_command=True)

@@ -16,7 +16,8 @@ _PICTURES = (
     ({"station_count"}, "maps", "plot_maps"),
     ({"predicted", "station"}, "maps", "plot_validation"),
     ({"clarity"}, "visibility", "plot_series"),
-    ({"visibility", "station"}, "maps", "plot_reports"),
+    ({"cloud_top_altitude", "cloud_base_altitude"}, "clouds", "plot_clouds"),
+    ({"latitude", "longitude"}, "maps", "plot_reports"),
 )
 
 
