@@ -1,0 +1,90 @@
+"""Grouping pulses into flashes, and choosing the frames that show each flash best."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from xsky.lightning.measure import MEASURES, SCORES
+from xsky.lightning.tiles import GLOW, LINE
+
+SECOND = 10**9
+_LONGEST_PULSE = 3 * SECOND  # thrice a long flash, to leave room for slow motion
+
+#: What is known of a frame once it is scored. `fresh` marks one with no frame just before it.
+SCORED = np.dtype([("time", np.int64), ("fresh", bool), ("measures", MEASURES), ("scores", SCORES)])
+
+#: Lit frames, each with an unlit one from beside its pulse, as positions along time.
+Pairs = tuple[tuple[int, int], ...]
+
+
+@dataclass(frozen=True)
+class Flash:
+    """Pulses that follow each other closely. Frames are positions along time."""
+
+    first: int
+    last: int
+    pulse_count: int
+    score: float
+    #: Whether thin lines are the only sign of it, so that it needs a channel to be believed.
+    only_lines: bool
+    #: The frames that best show a channel and a glow, in that order, or one pair for both.
+    pairs: Pairs
+
+
+def group(
+    rows: NDArray[np.void], start: int, gap: float, *, ended: bool
+) -> tuple[list[Flash], int]:
+    """Find the flashes in scored frames that begin at position `start`.
+
+    `gap` is the most seconds from one pulse's last frame to the next one's first. Unless the
+    recording has `ended`, a flash that may yet go on is left for a later call. The second result
+    is the position from which that call needs the frames.
+    """
+    times, stretch, end = rows["time"], np.cumsum(rows["fresh"]), len(rows) - 1
+    fired = rows["scores"]["in_flash"] >= 1
+    onsets = np.flatnonzero(fired.any(axis=1))
+    holds = (rows["measures"]["hold"] * fired).max(axis=1)[onsets]
+    lasts = np.minimum(onsets + holds - 1, end)
+    # In slow stills, light that lasts for a few frames is the sun or a lamp.
+    brief = times[lasts] - times[onsets] <= _LONGEST_PULSE
+    onsets, lasts = onsets[brief], np.maximum.accumulate(lasts[brief])
+
+    def apart(last: Any, later: Any) -> Any:
+        # Frames in a row are one pulse whatever the gap, unless they are slow stills.
+        longest = np.where(later == last + 1, max(gap, 1), gap) * SECOND
+        return (times[later] - times[last] > longest) | (stretch[later] > stretch[last])
+
+    cuts = [0, *np.flatnonzero(apart(lasts[:-1], onsets[1:])) + 1, len(onsets)]
+    flashes: list[Flash] = []
+    for first, stop in pairwise(cuts if len(onsets) else ()):
+        if stop == len(onsets) and not ended and not apart(lasts[-1], end):
+            return flashes, start + int(onsets[first])
+        if rows["scores"]["alone"][onsets[first:stop]].max() >= 1:
+            flashes.append(_flash(rows, start, onsets[first:stop], lasts[first:stop]))
+    return flashes, start + len(rows)
+
+
+def _flash(rows: NDArray[np.void], start: int, onsets: NDArray[Any], lasts: NDArray[Any]) -> Flash:
+    lit = np.unique(
+        np.concatenate([np.arange(*ends) for ends in zip(onsets, lasts + 1, strict=True)])
+    )
+    clarity = rows["measures"]["clarity"][lit]
+    layers = (LINE, GLOW) if clarity[:, LINE].any() else (GLOW,)
+    pairs = []
+    for best in dict.fromkeys(int(clarity[:, layer].argmax()) for layer in layers):
+        pulse = lit[lit - np.arange(len(lit)) == lit[best] - best]
+        unlit = min(pulse[-1] + 1, len(rows) - 1) if rows["fresh"][pulse[0]] else pulse[0] - 1
+        pairs.append((start + int(lit[best]), start + int(unlit)))
+    scores = rows["scores"]["alone"][onsets].max(axis=0)
+    return Flash(
+        first=start + int(lit[0]),
+        last=start + int(lit[-1]),
+        # A rise that takes several frames is one pulse.
+        pulse_count=1 + int((np.diff(onsets) > 1).sum()),
+        score=float(scores.max()),
+        only_lines=bool(scores[GLOW] < 1),
+        pairs=tuple(pairs),
+    )

@@ -1,0 +1,125 @@
+"""One pass over a run of frames: the task that a worker does."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+
+from xsky.core.source import Frame
+from xsky.lightning.flashes import Flash, Pairs
+from xsky.lightning.locate import Sighting, locate
+from xsky.lightning.measure import AFTER, MEASURES
+from xsky.lightning.screen import BLOCK, Flags, Rows, Screen, Summary, Ticks
+from xsky.lightning.tiles import UNIT, Tiler, Tiles
+from xsky.lightning.view import View
+
+_KEPT_BYTES = 300 * 2**20  # as RGB; a video's frames take half as much
+_LEAST_CHANGE = np.array([0.5, 8]) * UNIT  # in each layer
+_SHORTEST_GUESS = 40  # frames
+
+
+@dataclass(frozen=True)
+class Scan:
+    """A run's summary, and the places of the flashes that it seemed to hold when seen alone."""
+
+    summary: Summary
+    sightings: dict[Pairs, Sighting]
+
+    def sightings_from(self, start: int) -> dict[Pairs, Sighting]:
+        """Give the sightings by position along time, for a run that begins at `start`."""
+        return {
+            tuple((start + lit, start + unlit) for lit, unlit in pairs): sighting
+            for pairs, sighting in self.sightings.items()
+        }
+
+
+def scan(
+    frames: Iterator[Frame],
+    times: Ticks,
+    fresh: Flags,
+    view: View,
+    gap: float,
+    *,
+    thumbnails: bool = False,
+) -> Scan:
+    """Summarise a run, and locate its flashes while their frames are still at hand.
+
+    The run is screened as though it were a whole recording. That is only a guess at which frames
+    will be wanted, so `times` need only be about right: a wrong guess costs a second reading of a
+    few frames, and never changes a result.
+    """
+    tiler = Tiler(view)
+    tiles = np.empty((len(times), *tiler.shape), np.int16)
+    if len(times) < _SHORTEST_GUESS:
+        for frame, out in zip(frames, tiles, strict=True):
+            tiler(frame, out)
+        return Scan(Summary(tiles), {})
+
+    fresh = np.concatenate([[True], fresh[1:]])
+    measures: list[Rows] = [np.zeros(0, MEASURES)]
+    screen, kept = Screen(gap, on_measured=measures.append), _Kept(view)
+    sightings: dict[Pairs, Sighting] = {}
+
+    def look(flashes: list[Flash]) -> None:
+        for pairs in (flash.pairs for flash in flashes):
+            if kept.frames.keys() >= set(np.ravel(pairs)):
+                picture = lambda position: kept.frames[position].rgb()  # noqa: E731
+                sightings[pairs] = locate(pairs, picture, view, thumbnail=thumbnails)
+        kept.release(screen.settled - 1)
+
+    for start in range(0, len(times), BLOCK):
+        for position, frame in enumerate(islice(frames, BLOCK), start):
+            tiler(frame, tiles[position])
+            kept.offer(position, frame, tiles[position])
+        block = slice(start, start + BLOCK)
+        look(screen.push(Summary(tiles[block]), times[block], fresh[block]))
+    look(screen.finish())
+    return Scan(Summary.of(tiles, np.concatenate(measures)), sightings)
+
+
+class _Kept:
+    """Holds on to the frames that stand out from the last ordinary one, and to those beside them.
+
+    Holding every frame until it is scored would send the decoder's output out of the cache.
+    """
+
+    def __init__(self, view: View) -> None:
+        self.frames: dict[int, Frame] = {}
+        self._merits: dict[int, float] = {}
+        self._room = max(int(_KEPT_BYTES / (3 * view.span**2)), 4)
+        self._ordinary: tuple[int, Frame, Tiles] | None = None
+        self._limit = _LEAST_CHANGE.tolist()
+
+    def offer(self, position: int, frame: Frame, tiles: Tiles) -> None:
+        """Take the next frame, and keep it if it may be wanted."""
+        if self._ordinary is None:
+            self._ordinary = position, frame, tiles
+            self._keep(position, frame, np.inf)
+            return
+        before, unlit, unlit_tiles = self._ordinary
+        gains = (tiles - unlit_tiles).reshape(2, -1).max(axis=1).tolist()
+        merit = max(gain / limit for gain, limit in zip(gains, self._limit, strict=True))
+        if merit > 1 and position - before < AFTER:
+            self._keep(before, unlit, np.inf)
+            self._keep(position, frame, merit)
+            self._limit = [1.01 * limit for limit in self._limit]
+            return
+        self._ordinary = position, frame, tiles
+        if position - 1 in self.frames and position - 1 != before:
+            self._keep(position, frame, 1)
+        self._limit = [
+            max(0.9 * limit + 0.1 * 2 * gain, least)
+            for gain, limit, least in zip(gains, self._limit, _LEAST_CHANGE, strict=True)
+        ]
+
+    def release(self, settled: int) -> None:
+        """Let go of the frames before a position."""
+        for position in [position for position in self.frames if position < settled]:
+            del self.frames[position], self._merits[position]
+
+    def _keep(self, position: int, frame: Frame, merit: float) -> None:
+        self.frames[position], self._merits[position] = frame, merit
+        if len(self.frames) > self._room:
+            least = min(self._merits, key=self._merits.__getitem__)
+            del self.frames[least], self._merits[least]

@@ -1,0 +1,279 @@
+"""From a batch of camera files to a table of flashes, in flat memory, resuming after a kill."""
+
+import base64
+import os
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import dask
+import filelock
+import numpy as np
+import xarray as xr
+from dask.base import tokenize
+from dask.system import CPU_COUNT
+
+from xsky.core.camera import site_coords
+from xsky.core.errors import FileError
+from xsky.core.source import Pixels
+from xsky.core.threads import one_thread
+from xsky.core.version import VERSION
+from xsky.io.files import Source
+from xsky.io.results import check_result_path, write_result
+from xsky.lightning.detect import GAP, check_gap
+from xsky.lightning.events import Event, as_event, events_dataset
+from xsky.lightning.flashes import Flash, Pairs
+from xsky.lightning.locate import Sighting, locate
+from xsky.lightning.scan import Scan, scan
+from xsky.lightning.screen import HISTORY, Screen, find_breaks
+from xsky.workflows.lightning_input import CubeFeed, FileFeed, Piece, open_feed
+from xsky.workflows.lightning_journal import Entry, Journal, Restart
+
+_WRITING_SHARE = 0.02  # of the time, at most, goes on rewriting the table as it grows
+
+Scanned = tuple[list[FileError], Piece | None, Scan | None]
+
+
+@dataclass(frozen=True)
+class Batch:
+    """What a batch found, and the files that it had to leave out."""
+
+    events: xr.Dataset
+    errors: list[FileError]
+    journal: Journal
+
+    def thumbnails(self) -> Iterator[bytes]:
+        """Give each event's JPEG, in order."""
+        for entry in self.journal.entries():
+            yield from (base64.b64decode(event["thumbnail"]) for event in entry.events)
+
+
+def find_lightning(
+    source: Source,
+    output: str | os.PathLike[str],
+    *,
+    gap: float = GAP,
+    progress: Callable[[int, int], None] = lambda done, total: None,
+    **options: Any,
+) -> Batch:
+    """Find the flashes in files or a cube, keeping the table at `output` up to date meanwhile.
+
+    The table is what `lightning_events` gives for the same files, but that a file which cannot be
+    read is left out, and that videos with no clock are taken for unrelated clips. A journal beside
+    it lets the same call carry on after a kill, or when there are more files.
+
+    Parameters
+    ----------
+    source
+        As for `xsky.open_camera`.
+    output
+        A name that ends in .csv, .nc or .zarr.
+    gap
+        As for `lightning_events`.
+    progress
+        Is told how many parts of the work are done, and how many there are.
+    **options
+        For `xsky.open_camera`.
+    """
+    check_gap(gap)
+    check_result_path(output := Path(output).expanduser())
+    feed = open_feed(source, **options)
+    site = site_coords(
+        replace(feed.camera, width=1, height=1).attach(xr.Dataset({"x": [0], "y": [0]}))
+    )
+    events: list[Event] = []
+    errors: dict[str, FileError] = {}
+
+    def note(entry: Entry) -> None:
+        events.extend(event | {"thumbnail": ""} for event in entry.events)
+        errors.update({error[0]: FileError(*error) for error in entry.errors})
+
+    def write() -> xr.Dataset:
+        write_result(table := events_dataset(events, clock=feed.clock, site=site, gap=gap), output)
+        return table
+
+    with _sole_writer(output), _workers() as (executor, workers):
+        journal = Journal(output.with_name(f"{output.name}.journal"))
+        settings = tokenize(VERSION, float(gap), feed.camera.to_toml(), feed.settings)
+        restart, begun = journal.resume(settings, len(feed), feed.key)
+        for entry in journal.entries():
+            note(entry)
+        due, written = 0.0, 0
+        for entry in _entries(feed, restart, begun, gap, executor, workers, progress):
+            journal.add(entry)
+            note(entry)
+            if len(events) > written and entry.restart and (began := time.monotonic()) >= due:
+                written = write().sizes["event"]
+                due = began + (time.monotonic() - began) / _WRITING_SHARE
+        return Batch(write(), list(errors.values()), journal)
+
+
+def _entries(
+    feed: FileFeed | CubeFeed,
+    restart: Restart,
+    begun: int,
+    gap: float,
+    executor: Executor,
+    workers: int,
+    progress: Callable[[int, int], None],
+) -> Iterator[Entry]:
+    """Scan from `restart` on, and say what each run adds."""
+    recording: _Recording | None = None
+    entry = Entry()
+    progress(restart.unit, len(feed))
+    for errors, piece, result in _scans(feed, restart, gap, executor, workers):
+        entry.errors += [(error.path, error.cause, error.remedy) for error in errors]
+        if piece is None or result is None:
+            continue
+        if recording is None:
+            resumed = piece.unit == restart.unit or not piece.alone
+            recording = _Recording(gap, *((restart.position, restart.settled) if resumed else ()))
+        elif not recording.goes_on_with(piece):
+            entry.events += recording.finish()
+            recording = _Recording(gap, 0 if piece.alone else recording.stop)
+        entry.events += recording.push(piece, result)
+        entry.units = [feed.key(unit) for unit in range(begun, piece.unit + 1)]
+        entry.restart, begun = recording.restart(), max(begun, piece.unit + 1)
+        yield entry
+        entry = Entry()
+        done, parts = piece.share
+        progress(*(piece.share if len(feed) == 1 else (piece.unit + done // parts, len(feed))))
+    entry.events += recording.finish() if recording else []
+    yield entry
+    progress(len(feed), len(feed))
+
+
+def _scans(
+    feed: FileFeed | CubeFeed, restart: Restart, gap: float, executor: Executor, workers: int
+) -> Iterator[Scanned]:
+    """Keep the workers a few runs ahead, and give the results in order."""
+    pending: deque[Future[Scanned]] = deque()
+    parts = -(-workers // max(len(feed) - restart.unit, 1))
+    with closing(feed.read(restart.unit, restart.end_before)) as units:
+        try:
+            for unit in units:
+                if isinstance(unit, FileError):
+                    pending.append(failed := Future[Scanned]())
+                    failed.set_result(([unit], None, None))
+                    continue
+                if unit.unit == restart.unit:
+                    unit = replace(unit, frames=unit.frames[unit.frames["time"] >= restart.time])
+                for piece in unit.split(parts):
+                    pending.append(executor.submit(_scan, piece, gap))
+                    while pending and (len(pending) > 2 * workers or pending[0].done()):
+                        yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+        finally:
+            for future in pending:
+                future.cancel()
+
+
+@one_thread()
+def _scan(piece: Piece, gap: float) -> Scanned:
+    """Scan a run, leaving out the frames of any file that turns out to be damaged."""
+    errors: list[FileError] = []
+    while len(piece.frames):
+        times, frames = piece.frames["time"], piece.reader.read(piece.frames["held"])
+        try:
+            result = scan(frames, times, find_breaks(times), piece.view, gap, thumbnails=True)
+        except FileError as error:
+            errors.append(error)
+            sound = piece.frames["path"] != error.path
+            piece = replace(piece, frames=piece.frames[sound & ~sound.all()])
+        else:
+            return errors, piece, result
+    return errors, None, None
+
+
+class _Recording:
+    """Joins the scans of consecutive runs, holding those that flashes to come may need."""
+
+    def __init__(self, gap: float, start: int = 0, settled: int = 0) -> None:
+        self._screen, self.stop = Screen(gap, start, settled), start
+        self._held: deque[tuple[int, Piece, dict[Pairs, Sighting]]] = deque()
+        self._last_times = np.zeros(0, np.int64)
+
+    def goes_on_with(self, piece: Piece) -> bool:
+        last = self._held[-1][1]
+        related = piece.unit == last.unit or not (piece.alone or last.alone)
+        return related and piece.view.camera == last.view.camera
+
+    def push(self, piece: Piece, result: Scan) -> list[Event]:
+        self._held.append((self.stop, piece, result.sightings_from(self.stop)))
+        self.stop += len(piece.frames)
+        times = np.concatenate([self._last_times, piece.frames["time"]])
+        fresh, self._last_times = find_breaks(times)[len(self._last_times) :], times[-2:]
+        events = self._events(self._screen.push(result.summary, piece.frames["time"], fresh))
+        while len(self._held) > 1 and self._held[1][0] <= self._screen.settled - HISTORY:
+            self._held.popleft()
+        return events
+
+    def finish(self) -> list[Event]:
+        return self._events(self._screen.finish())
+
+    def restart(self) -> Restart:
+        position = max(self._screen.settled - HISTORY, self._held[0][0])
+        piece, frame = self._frame(position)
+        settled = self._screen.settled
+        return Restart(piece.unit, piece.end_before, int(frame["time"]), position, settled)
+
+    def _frame(self, position: int) -> tuple[Piece, np.void]:
+        start, piece, _ = next(held for held in reversed(self._held) if held[0] <= position)
+        return piece, piece.frames[position - start]
+
+    def _label(self, position: int) -> tuple[int, str, int]:
+        frame = self._frame(position)[1]
+        return frame["time"], frame["source"], frame["source_frame"]
+
+    def _events(self, flashes: list[Flash]) -> list[Event]:
+        events = []
+        for flash in flashes:
+            seen = (sightings.get(flash.pairs) for _, _, sightings in self._held)
+            sighting = next(filter(None, seen), None) or self._look_again(flash.pairs)
+            if event := as_event(flash, sighting, self._label):
+                thumbnail = base64.b64encode(sighting.thumbnail).decode()
+                path = self._frame(flash.first)[1]["path"]
+                events.append(event | {"path": path, "thumbnail": thumbnail})
+        return events
+
+    @one_thread()
+    def _look_again(self, pairs: Pairs) -> Sighting:
+        wanted = np.unique(pairs)
+        pictures: dict[int, Pixels] = {}
+        for start, piece, _ in self._held:
+            if len(own := wanted[(start <= wanted) & (wanted < start + len(piece.frames))]):
+                frames = piece.reader.read(piece.frames["held"][own - start])
+                pictures.update(zip(own, (frame.rgb() for frame in frames), strict=True))
+        return locate(pairs, pictures.__getitem__, self._held[-1][1].view, thumbnail=True)
+
+
+@contextmanager
+def _sole_writer(output: Path) -> Iterator[None]:
+    output.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = filelock.FileLock(output.with_name(f".{output.name}.lock")).acquire(blocking=False)
+    except filelock.Timeout:
+        remedy = "Wait for it to finish, or write to another name."
+        raise FileError(output, "another batch is writing to it", remedy) from None
+    with lock:
+        yield
+
+
+@contextmanager
+def _workers() -> Iterator[tuple[Executor, int]]:
+    """Give the current Dask cluster, or else local threads, and how many runs it takes at once."""
+    if dask.config.get("scheduler", None) == "dask.distributed":
+        from distributed import default_client
+
+        client = default_client()
+        yield client.get_executor(pure=False), max(sum(client.nthreads().values()), 1)
+    else:
+        workers = dask.config.get("num_workers", None) or CPU_COUNT
+        with ThreadPoolExecutor(workers) as pool:
+            yield pool, workers

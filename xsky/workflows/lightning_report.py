@@ -1,0 +1,59 @@
+"""The report on a batch of lightning."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from xsky.render.lightning import draw_overview
+from xsky.render.report import Picture, Section
+from xsky.workflows.lightning import Batch
+
+#: A page of more thumbnails than this is too heavy for a browser.
+MOST_THUMBNAILS = 3000
+
+
+def report_sections(batch: Batch) -> list[Section]:
+    """Describe a batch: its timeline and rose, a thumbnail per flash, and the files left out."""
+    events, table = batch.events, batch.events.to_dataframe()
+    channels = int((table["kind"] == "channel").sum())
+    text = f"Flashes found: {len(table):,}. With a channel: {channels:,}."
+    if table["azimuth"].isna().all() and len(table):
+        text += " No flash has an azimuth; that needs a camera file with a lens."
+    pictures = []
+    if len(table):
+        draw_overview(events, figure := Figure())
+        pictures = [Picture.of_figure(figure)]
+    sections = [Section("Summary", [text, *pictures])]
+
+    if batch.errors:
+        rows = [(error.path, error.cause, error.remedy) for error in batch.errors]
+        left_out = pd.DataFrame(rows, columns=["file", "cause", "remedy"])
+        sections.append(Section("Files left out", [left_out]))
+    if len(table):
+        shown = set(table["score"].nlargest(MOST_THUMBNAILS).index)
+        thumbnails = [
+            Picture(jpeg, _caption(table.iloc[number]))
+            for number, jpeg in enumerate(batch.thumbnails())
+            if number in shown
+        ]
+        text = "A ring marks each flash's place: a channel's ground end, or the middle of a glow."
+        if len(table) > len(shown):
+            text += f" Only the {len(shown):,} with the highest scores are shown."
+        sections.append(Section("Flashes", [text, thumbnails]))
+    return sections
+
+
+def _caption(event: pd.Series) -> str:
+    time = event["time"]
+    when = (
+        f"{time.total_seconds():.2f} s"
+        if isinstance(time, pd.Timedelta)
+        else f"{time:%Y-%m-%d %H:%M:%S.%f}"[:-4] + " UTC" * bool(event["time_is_utc"])
+    )
+    if np.isfinite(event["azimuth"]):
+        place = f"at {event['azimuth']:.1f}°"
+    else:
+        place = f"at column {event['column']:.0f}" if np.isfinite(event["column"]) else "all over"
+    pulses = f"{event['pulse_count']} pulse{'s' * int(event['pulse_count'] > 1)}"
+    origin = f"{event['source']}, frame {event['source_frame']}"
+    return f"{event.name}. {when}: {event['kind']} {place}, {pulses}. {origin}"
