@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
+from xsky.cli import visibility
 from xsky.cli.common import console, errors
 from xsky.cli.demo import demo
 from xsky.cli.grid import grid
@@ -18,6 +19,7 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 app.command()(demo)
 app.command()(ingest)
 app.command()(lightning)
+app.add_typer(visibility.app, name="visibility")
 app.command()(grid)
 
 

@@ -15,6 +15,7 @@ _PICTURES = (
     ({"lightning_score"}, "lightning", "plot_score"),
     ({"station_count"}, "maps", "plot_maps"),
     ({"predicted", "station"}, "maps", "plot_validation"),
+    ({"confusion", "estimate"}, "visibility", "plot_scatter"),
     ({"clarity"}, "visibility", "plot_series"),
     ({"cloud_top_altitude", "cloud_base_altitude"}, "clouds", "plot_clouds"),
     ({"latitude", "longitude"}, "maps", "plot_reports"),
