@@ -20,7 +20,8 @@ class Pass:
     """The mean ``sum(w q v) / max(sum(w q), least)`` of the stations within a radius R.
 
     Here w is (R² - d²) / (R² + d²) at great-circle distance d, and q and v are the station's
-    `weights` and `values` (station, time). A point out of reach gets `beyond`, or NaN if `least` is 0.
+    `weights` and `values` (station, time). A point out of reach gets `beyond`, or NaN if `least`
+    is 0.
     """
 
     def __init__(

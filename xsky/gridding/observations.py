@@ -94,8 +94,8 @@ class Observations:
             shape = {str(dim): size for part in (data, *place) for dim, size in part.sizes.items()}
             if extra := set(shape) - across - set(variables["time"].dims):
                 raise XskyError(
-                    f"{name!r} also runs along {sorted(map(str, extra))}, and a map needs one value for a "
-                    "station and time. Select along that first, with .isel()."
+                    f"{name!r} also runs along {sorted(map(str, extra))}, and a map needs one "
+                    "value for a station and time. Select along that first, with .isel()."
                 )
             columns = [flatten(part, shape) for part in place]
             time = flatten(variables["time"], shape).astype(time_dtype).view(np.int64)

@@ -172,6 +172,8 @@ def _bracket(axis: Floats, index: Indices, places: Floats) -> tuple[Indices, Flo
     position = np.interp(places, axis, np.arange(len(axis)))
     steps = np.diff(axis) if len(axis) > 1 else np.zeros(1)
     inside = (places >= axis[0] - steps[0] / 2) & (places <= axis[-1] + steps[-1] / 2)
-    position = np.where(inside, position, 0).round(4)
+    # A place on a grid line, to rounding, must owe nothing to the next line, which may be NaN.
+    position = np.where(abs(position - position.round()) < 1e-3, position.round(), position)
+    position = np.where(inside, position, 0)
     below = position.astype(np.intp)
     return index.take([below, below + 1], mode="clip"), np.where(inside, position - below, np.nan)

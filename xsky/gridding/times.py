@@ -67,7 +67,7 @@ def _given_times(observed: Observations, times: Any, window: int) -> Ticks:
         raise XskyError(f"times={times!r} must be one or more times, such as {example}.") from None
     if getattr(index, "tz", None) and not observed.utc:
         raise XskyError("times= has a zone, but the reports have none. Open them with timezone=.")
-    ticks: Ticks = np.unique(index.values.view(np.int64))
+    ticks: Ticks = np.unique(index.to_numpy(observed.time_dtype).view(np.int64))
 
     seen = observed.rows.time.ravel()
     if (seen.searchsorted(ticks - window) == seen.searchsorted(ticks + window, "right")).all():

@@ -158,9 +158,6 @@ def plot_validation(scores: xr.Dataset, *, ax: Axes | None = None) -> Axes:
     observed, predicted = scores["observed"], scores["predicted"]
     if "log_error" in scores:
         observed, predicted = (data.clip(min=GRADE_LIMITS[-1]) for data in (observed, predicted))
-        ax.set(xscale="log", yscale="log")
-        for line in ax.axvline, ax.axhline:
-            line(FOG_LIMIT, color=GRADE_COLOURS[3], linewidth=1)
         counts = (int(scores[f"fog_{name}"]) for name in ("hits", "misses", "false_alarms"))
         title = "Log error {:.2f}; fog: {} hits, {} misses, {} false alarms".format(
             float(scores["log_error"]), *counts
@@ -168,6 +165,10 @@ def plot_validation(scores: xr.Dataset, *, ax: Axes | None = None) -> Axes:
     else:
         title = f"Mean absolute error {float(scores['mean_absolute_error']):.3g}"
     ax.scatter(observed, predicted, 10, "#1565c0", alpha=0.4, linewidths=0, rasterized=True)
+    if "log_error" in scores:
+        ax.set(xscale="log", yscale="log")
+        for line in ax.axvline, ax.axhline:
+            line(FOG_LIMIT, color=GRADE_COLOURS[3], linewidth=1)
     ends = min(*ax.get_xlim(), *ax.get_ylim()), max(*ax.get_xlim(), *ax.get_ylim())
     ax.plot(ends, ends, color=INK, linewidth=0.8)
     ax.set(xlim=ends, ylim=ends, aspect="equal")
@@ -180,12 +181,13 @@ def plot_validation(scores: xr.Dataset, *, ax: Axes | None = None) -> Axes:
 def _plot_history(reports: xr.Dataset, data: xr.DataArray, ax: Axes | None) -> Axes:
     ax = ax or plt.subplots(figsize=(9, 3.6), layout="constrained")[1]
     values, time = _columns(data, reports["time"])
-    if data.name == "visibility":
-        values = np.maximum(values, GRADE_LIMITS[-1] / 2)
+    is_visibility = data.name == "visibility"
+    with plt.rc_context({"date.converter": "concise"}):
+        shown = np.maximum(values, GRADE_LIMITS[-1] / 2) if is_visibility else values
+        ax.plot(time, shown, ".", color=INK, markersize=3)
+    if is_visibility:
         ax.set_yscale("log")
         ax.axhline(FOG_LIMIT, color=GRADE_COLOURS[3], linewidth=1)
-    with plt.rc_context({"date.converter": "concise"}):
-        ax.plot(time, values, ".", color=INK, markersize=3)
     ax.set_ylabel(plane.label(data), parse_math=False)
     ax.set_title(plane.when(reports), fontsize=11)
     return ax

@@ -40,7 +40,7 @@ class Network:
         true, mapped = self.truth < FOG_LIMIT, maps["visibility"] < FOG_LIMIT
         hits = (true & mapped).sum(true.dims)
         scores = {"found": hits / true.sum(), "false": 1 - hits / mapped.sum(true.dims)}
-        return xr.Dataset(scores).compute()
+        return xr.Dataset(scores).drop_attrs().compute()
 
 
 def patchy_fog(seed: int = 0) -> Weather:

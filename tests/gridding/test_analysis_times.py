@@ -1,0 +1,73 @@
+"""Which maps are made, and which report each station gives."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_array_equal
+from station_data import reports
+
+from xsky import Grid, XskyError
+from xsky.core import clock
+
+POINT = Grid(west=0, east=0, south=0, north=0, step=1)
+
+
+def log(minutes, visibility):
+    times = np.datetime64("2021-04-13T05:00") + np.array(minutes, "m8[m]")
+    return reports(0, 0, visibility, time=times, station=["a"] * len(times))
+
+
+def at_point(ds, **options):
+    return ds.sky.cressman(POINT, radii=1000, **options).visibility.values.ravel()
+
+
+def test_the_nearest_report_or_the_least_but_never_a_mean():
+    ds = log([-25, -10, 5, 40], [200, 9000, 8000, 50])
+    assert at_point(ds, times="2021-04-13 05:00") == 8000
+    assert at_point(ds, times="2021-04-13 05:00", pick="minimum") == 200
+    assert at_point(ds, times="2021-04-13 05:00", pick="minimum", window="40min") == 50
+
+
+def test_a_tie_goes_to_fog_and_a_gap_to_the_next_report():
+    assert at_point(log([-10, 10], [9000, 400]), times="2021-04-13 05:00") == 400
+    assert at_point(log([0, 20], [np.nan, 400]), times="2021-04-13 05:00") == 400
+    assert at_point(log([0, 20], [-999, 400]), times="2021-04-13 05:00") == 400
+
+
+def test_one_round_gives_one_map_from_all_its_reports():
+    times = ["2014-12-18T06:30", "2014-12-18T07:55", "2014-12-18T08:00"]
+    ds = reports(0, [0, 5, 10], [100, 9000, 9000], time=times)
+    assert_array_equal(at_point(ds), [100])
+    assert_array_equal(at_point(ds, window="30min"), [np.nan])
+
+
+def test_a_longer_record_gives_hourly_maps_with_its_gaps():
+    ds = log([-7, 53, 185], [100, 200, 400])
+    maps = ds.sky.cressman(POINT)
+    assert_array_equal(maps.time, pd.date_range("2021-04-13 05:00", periods=4, freq="h"))
+    assert_array_equal(at_point(ds), [100, 200, np.nan, 400])
+    assert ds.sky.cressman(POINT, every="30min").sizes["time"] == 7
+
+
+def test_a_mistyped_year_does_not_give_years_of_maps():
+    assert_array_equal(at_point(log([-5_259_600, 0, 60, 120], [1, 2, 3, 4])), [1, 2, 3, 4])
+
+
+def test_times_far_apart_read_only_their_own_reports():
+    ds = log(np.arange(0, 6000, 10), np.arange(600))
+    assert_array_equal(at_point(ds, times=["2021-04-16 05:00", "2021-04-13 06:00"]), [6, 432])
+
+
+def test_zones():
+    ds = log([0, 120], [100, 200])
+    assert at_point(ds, times=pd.Timestamp("2021-04-13 15:00", tz="Asia/Shanghai")) == 200
+    assert at_point(ds, times="2021-04-13T13:00+08:00") == 100
+    unzoned = clock.mark(ds, False)
+    assert not unzoned.sky.cressman(POINT).time_is_utc.any()
+    with pytest.raises(XskyError, match="timezone="):
+        at_point(unzoned, times="2021-04-13T05:00Z")
+
+
+def test_ships_that_share_a_name_are_separate_stations():
+    ds = reports(0, [0, 0.001], [100, 300], station=["SHIP", "SHIP"])
+    assert ds.sky.cressman(POINT, radii=5000).station_count == 2

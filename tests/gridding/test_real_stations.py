@@ -1,0 +1,38 @@
+"""The default analysis on two real rounds of reports."""
+
+import numpy as np
+import pytest
+
+import xsky
+
+pytestmark = pytest.mark.filterwarnings("ignore::xsky.XskyWarning")
+
+
+def american(ds):
+    return (abs(ds.latitude - 37) <= 13) & (abs(ds.longitude + 95.5) <= 29.5)
+
+
+def chinese(ds):
+    return ds.station.str.match(r"5\d{4}$")
+
+
+@pytest.mark.parametrize(
+    ("file", "inside", "domain", "limit"),
+    [
+        ("metars.cache.2014-12-18.csv", american, "conus", 0.26),
+        ("20020402.000", chinese, "china", 0.60),
+    ],
+)
+def test_fog_is_kept_and_withheld_stations_are_predicted(data, file, inside, domain, limit):
+    ds = xsky.open_stations(data / "stations" / file)
+    ds = ds.isel(report=inside(ds).values)
+    ds = ds.isel(report=np.sort(np.unique(ds.station, return_index=True)[1]))
+    field = ds.sky.cressman(domain).visibility.squeeze("time", drop=True)
+    fog = ds.isel(report=ds.visibility.values < 1000)
+    cells = field.sel(
+        latitude=fog.latitude.variable, longitude=fog.longitude.variable, method="nearest"
+    )
+    assert fog.sizes["report"] > 15
+    assert (cells < 1000).mean() >= 0.9
+    assert 0 <= field.min() <= field.max() <= ds.visibility.max()
+    assert ds.sky.cross_validate(folds=np.arange(ds.sizes["report"]) % 10).log_error <= limit

@@ -1,0 +1,115 @@
+"""Formats that define their own unit and zone: made-up samples, and real files."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from xsky import FileError, open_stations
+
+pytestmark = pytest.mark.filterwarnings("ignore::xsky.XskyWarning")
+
+MILE = 1609.344
+FIVE = np.datetime64("2021-04-13T05:00")
+
+
+def surface(station, visibility, tail=""):
+    before = f"{station} 121.45 31.40 5 1 9999 0 0 **** 0 0 0 9999 9999 9999 9999 8"
+    return f"{before} {visibility} 45 8.5 9999 9999 1 2{tail}\n"
+
+
+def write(tmp_path, text, name="sample"):
+    (tmp_path / name).write_bytes(text.encode("gbk"))
+    return tmp_path / name
+
+
+@pytest.mark.parametrize("tail", ["", "\n  -1.5 12"], ids=["24 fields", "26, wrapped"])
+def test_diamond_1(tmp_path, tail):
+    cells = {"00362": "0.3", "58362": "999", "58363": "9999", "58364": "****"}
+    rows = "".join(surface(*row, tail) for row in cells.items())
+    path = write(tmp_path, f"diamond 1 21年4月13日13时地面填图\n21 04 13 13 4\n{rows}")
+    ds = open_stations(path)
+    assert (ds.station, ds.latitude, ds.longitude, ds.visibility) == ("00362", 31.4, 121.45, 300)
+    assert ds.time == FIVE
+    assert ds.left_out == "3 with no value"
+    assert open_stations(path, timezone="UTC").time == FIVE + np.timedelta64(8, "h")
+    assert (
+        open_stations(path, column="air_temperature").air_temperature.values.tolist() == [8.5] * 4
+    )
+
+
+def test_diamond_3_takes_its_quantity_and_unit_from_the_title(tmp_path):
+    body = "2021 4 13 13 -1\n2 500 1000 1 0\n2 120 30 122 32\n1 1\n58362 121.45 31.40 5 0.8\n"
+    ds = open_stations(write(tmp_path, f"diamond 3 能见度(km)\n{body}"))
+    assert (ds.visibility, ds.time) == (800, FIVE)
+    assert (
+        open_stations(write(tmp_path, f"diamond 3 露点温度\n{body}")).dew_point_temperature == 0.8
+    )
+    with pytest.raises(FileError, match="units="):
+        open_stations(write(tmp_path, f"diamond 3 能见度\n{body}"))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("diamond 4 grid\n21 4 13 13", "diamond 4"),
+        ("diamond 1 title\n21 13 45", "header"),
+        (
+            "diamond 1 x\n21 4 13 13 3\n" + surface("1", 5) + surface("2", "") + surface("3", 5),
+            "line 5",
+        ),
+    ],
+)
+def test_a_broken_micaps_file(tmp_path, text, message):
+    with pytest.raises(FileError, match=message):
+        open_stations(write(tmp_path, text))
+
+
+@pytest.mark.parametrize(
+    ("text", "metres"),
+    [
+        (
+            "No errors\n3 ms\ndata source=metars\nraw_text,station_id,observation_time,latitude,"
+            "longitude,visibility_statute_mi,sky_cover,sky_cover,vert_vis_ft\n"
+            '"A 9999",A,2021-04-13T05:00:00.000Z,31,121,10+,,,200',
+            10 * MILE,
+        ),
+        (
+            "#DEBUG: Time Zone -> UTC\nstation,valid,lon,lat,vsby\nA,2021-04-13 05:00,121,31,0.25",
+            MILE / 4,
+        ),
+        (
+            "History file\nCREATEDATE\tLOCALDATE (BEIJING)\tSITE\tRVR_1A\tMOR_1A\tMOR_10M\n"
+            "2021-04-13 05:00:00\t2021-04-13 13:00:00\tA\t900\t 650\t600",
+            650,
+        ),
+    ],
+    ids=["METAR cache", "Iowa", "AMOS"],
+)
+def test_a_format_defines_its_unit_and_zone(tmp_path, text, metres):
+    ds = open_stations(write(tmp_path, text))
+    assert (ds.station, ds.time, ds.time_is_utc) == ("A", FIVE, True)
+    assert_allclose(ds.visibility, metres)
+
+
+@pytest.mark.parametrize(
+    ("file", "count", "station", "time", "value"),
+    [
+        ("stations/15031214.000", 4072, "01007", "2015-03-12T06:00", 75_000),
+        ("stations/15031218.000", 2659, "54311", "2015-03-12T10:00", 1.9),
+        ("stations/20020402.000", 3871, "48387", "2020-02-03T18:00", 7000),
+        ("stations/SFC_obs.csv", 9867, "YUM", "1993-03-12T06:00", 7 * MILE),
+        ("stations/metars.cache.2014-12-18.csv", 4052, "KADW", "2014-12-18T07:58", 10 * MILE),
+        ("stations/station_data.txt", 1295, "04V", "2016-01-16T00:14", 10 * MILE),
+        ("airport/VIS_R06_12.his", 5755, "R06", "2020-03-12T00:00", 3000),
+        ("airport/labels.csv", 1841, "unnamed", "2020-03-12T16:01:15", 1200),
+        ("debilt/labels.csv", 143, "unnamed", "2015-10-09T00:10", 300),
+    ],
+)
+def test_real_files_open_with_no_options(data, file, count, station, time, value):
+    ds = open_stations(data / file)
+    first, name = ds.isel(report=0), next(iter(ds))
+    assert (ds.sizes["report"], first.station, first.time) == (count, station, np.datetime64(time))
+    assert_allclose(first[name], value)
+    assert ds.time_is_utc.all()
+    assert not (abs(ds.latitude) > 90).any()
+    assert name == "air_temperature" or 0 <= ds.visibility.min() < ds.visibility.max() < 130_000
