@@ -1,6 +1,7 @@
 """Tracing a lightning channel in the light that a frame has gained."""
 
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -12,14 +13,15 @@ from xsky.lightning.view import View
 _WIDEST = 0.012
 _SHORTEST = 0.035
 _CELL = 0.004  # pieces of a channel this far apart are joined
-_FAINTEST = 10
+_FAINTEST = 6
+_OVER_GRAIN = 3.5  # times the contrast that a tenth of the sky has
 # The share of its contrast that a line loses within two pixels, on both sides: at least, and if it
 # is in focus. Lit clouds have soft, thin rims, and many of them.
-_SOFT, _SHARP = 0.25, 0.72
+_SOFT, _SHARP, _HAIRLINE = 0.25, 0.72, 0.85
 _RIVALS = {True: 8, False: 2}  # how many times its pixels may be as bright, if it is sharp or not
 _WHITE = 240  # a sharp line that fills the sensor is a source of light, whatever is around it
 _SCHARR_GAIN = 16  # the filter's answer to a difference of one level across two pixels
-_MOST_PIECES = 8
+_MOST_PIECES = 16
 
 Values = NDArray[Any]
 
@@ -31,56 +33,76 @@ def find_channel(lit: Values, unlit: Values, view: View) -> tuple[Values, Values
     every lit cloud and skyline.
     """
     width, reach = 2 * max(round(_WIDEST * view.span / 2), 4) + 1, round(_SHORTEST * view.span)
+    cell = max(round(_CELL * view.span), 2)
     gain = cv2.subtract(lit, unlit)
     broad = _opened(gain, width)
     contrast = cv2.min(cv2.subtract(gain, broad), view.sky)
-    left, top, wide, high = cv2.boundingRect((contrast >= _FAINTEST).view(np.uint8))
-    if np.hypot(wide, high) < reach:
-        return None
-    top, left = max(top - reach, 0), max(left - reach, 0)
-    box = np.s_[top : top + high + 2 * reach, left : left + wide + 2 * reach]
-    lit, unlit, gain, broad, contrast = (item[box] for item in (lit, unlit, gain, broad, contrast))
 
-    cell = max(round(_CELL * view.span), 2)
-    rows, columns = np.nonzero(contrast >= _FAINTEST)
-    own = contrast[rows, columns]
-    # Sky seen between twigs is thin too, but is no brighter than the open sky nearby.
+    sample = contrast[:: 2 * cell, :: 2 * cell][view.sky[:: 2 * cell, :: 2 * cell] > 0]
+    grain = np.percentile(sample, 90) if len(sample) else 0
+    thin = np.flatnonzero(contrast >= round(max(_FAINTEST, min(_OVER_GRAIN * grain, 40))))
+    (rows, columns), own = np.divmod(thin, lit.shape[1]), contrast.take(thin).astype(float)
+    # Sky seen between twigs is thin too, but has dark sides and is no brighter than open sky.
     open_sky = _highest(broad[::cell, ::cell], 2 * reach // cell | 1)[rows // cell, columns // cell]
-    keep = gain[rows, columns] > open_sky + 0.25 * own
-    edges = _both_edges(contrast, width)[rows, columns]
-    keep &= edges >= _SOFT * own
-    keep &= own >= own.max(initial=0, where=keep) // 5
-    everything = rows, columns, own
-    rows, columns, own, edges = rows[keep], columns[keep], own[keep].astype(float), edges[keep]
-
-    cells = np.zeros([size // cell + 2 for size in contrast.shape], np.uint8)
-    cells[rows // cell, columns // cell] = 1
-    count, labels, boxes, _ = cv2.connectedComponentsWithStats(_highest(cells, 2))
-    pieces = labels[rows // cell, columns // cell]
-    is_long = cell * (np.hypot(boxes[:, 2], boxes[:, 3]) - 2) >= reach
-    strengths = np.bincount(pieces, own**2, count) * is_long
-    for piece in np.argsort(-strengths)[: min(np.count_nonzero(strengths), _MOST_PIECES)]:
-        found = rows[pieces == piece], columns[pieces == piece], own[pieces == piece]
-        weights = found[2] ** 2
-        is_sharp = np.average(edges[pieces == piece] / found[2], weights=weights) >= _SHARP
-        bright = np.average(found[2], weights=weights) / 2
-        stands_out = (
-            _count_near(*found[:2], *everything, bright, 3 * reach)
-            <= _RIVALS[is_sharp] * (found[2] >= bright).sum()
-        )
-        is_white = np.average(lit[found[:2]], weights=weights) >= _WHITE
-        if (is_sharp and is_white) or (
-            stands_out and not _has_moved(lit, unlit, *found, width, reach)
-        ):
-            return found[0] + top, found[1] + left, found[2]
+    keep = (gain.take(thin) > open_sky + 0.25 * own) | (broad.take(thin) > 0.6 * open_sky)
+    for rough in _Line(rows, columns, own).only(keep).long_pieces(cell, reach):
+        box, at = rough.around(width)
+        steep = _both_edges(contrast[box], width)[at] >= _SOFT * rough.contrasts
+        strong = rough.contrasts >= rough.contrasts.max(initial=0, where=steep) / 5
+        for line in rough.only(steep & strong).long_pieces(cell, reach):
+            if line.is_channel(lit, unlit, contrast, width, reach):
+                return line
     return None
 
 
-def _count_near(
-    rows: Values, columns: Values, y: Values, x: Values, own: Values, least: float, reach: int
-) -> int:
-    near = (rows.min() - reach <= y) & (y <= rows.max() + reach) & (own >= least)
-    return int((near & (columns.min() - reach <= x) & (x <= columns.max() + reach)).sum())
+class _Line(NamedTuple):
+    """The pixels of something thin and newly bright."""
+
+    rows: Values
+    columns: Values
+    contrasts: Values
+
+    def only(self, which: Values) -> "_Line":
+        return _Line(*(values[which] for values in self))
+
+    def long_pieces(self, cell: int, reach: int) -> Iterator["_Line"]:
+        """Give the connected parts that are at least `reach` long, brightest first."""
+        at = self.rows // cell, self.columns // cell
+        cells = np.zeros([places.max(initial=0) + 2 for places in at], np.uint8)
+        cells[at] = 1
+        count, labels, boxes, _ = cv2.connectedComponentsWithStats(_highest(cells, 2))
+        is_long = cell * (np.hypot(boxes[:, 2], boxes[:, 3]) - 2) >= reach
+        strengths = np.bincount(pieces := labels[at], self.contrasts**2, count) * is_long
+        for piece in np.argsort(-strengths)[: min(np.count_nonzero(strengths), _MOST_PIECES)]:
+            yield self.only(pieces == piece)
+
+    def is_channel(
+        self, lit: Values, unlit: Values, contrast: Values, width: int, reach: int
+    ) -> bool:
+        box, at = self.around(width)
+        steepness = self._mean(_both_edges(contrast[box], width)[at] / self.contrasts)
+        if steepness >= _SHARP and self._mean(lit[box][at]) >= _WHITE:
+            return True
+        fields = (contrast[self.around(3 * reach)[0]], 0.5), (contrast, 0.75)
+        for others, share in fields[: 1 if steepness >= _HAIRLINE else 2]:
+            bright = np.uint8(share * self._mean(self.contrasts))
+            own = np.count_nonzero(self.contrasts >= bright)
+            if np.count_nonzero(others >= bright) > _RIVALS[steepness >= _SHARP] * own:
+                return False
+        # A contrail that drifts, or a wire that shakes, leaves as much as it brings close by.
+        box, at = self.around(reach)
+        loss = cv2.subtract(unlit[box], lit[box])
+        vanished = _highest(cv2.subtract(loss, _opened(loss, width)), 2 * reach + 1)
+        return self._mean(vanished[at] > 0.6 * self.contrasts) < 0.7
+
+    def _mean(self, values: Values) -> float:
+        return float(np.average(values, weights=self.contrasts**2))
+
+    def around(self, margin: int) -> tuple[tuple[slice, slice], tuple[Values, Values]]:
+        """Give a box around the line, and the line's pixels within that box."""
+        top, left = max(self.rows.min() - margin, 0), max(self.columns.min() - margin, 0)
+        box = np.s_[top : self.rows.max() + margin + 1, left : self.columns.max() + margin + 1]
+        return box, (self.rows - top, self.columns - left)
 
 
 def _both_edges(pixels: Values, width: int) -> Values:
@@ -91,17 +113,6 @@ def _both_edges(pixels: Values, width: int) -> Values:
         window = np.ones(shape, np.uint8)
         pairs.append(np.minimum(cv2.dilate(slope, window), -cv2.erode(slope, window)))
     return np.asarray(np.maximum(*pairs))
-
-
-def _has_moved(
-    lit: Values, unlit: Values, rows: Values, columns: Values, own: Values, width: int, reach: int
-) -> bool:
-    """Say whether a line vanished close to this one, as when a contrail drifts or a wire shakes."""
-    top, left = max(rows.min() - reach, 0), max(columns.min() - reach, 0)
-    box = np.s_[top : rows.max() + reach, left : columns.max() + reach]
-    loss = cv2.subtract(unlit[box], lit[box])
-    vanished = _highest(cv2.subtract(loss, _opened(loss, width)), 2 * reach + 1)
-    return bool(np.average(vanished[rows - top, columns - left] > 0.6 * own, weights=own) > 0.7)
 
 
 def _opened(pixels: Values, width: int) -> Values:

@@ -75,9 +75,11 @@ def events_dataset(
         values = np.array([event[name] for event in events], dtype)
         if name.endswith("time"):
             values = values.view("m8[ns]" if clock == "elapsed" else "M8[ns]")
-        elif dtype is object and not events:
-            values = values.astype(str)  # xarray would save an empty object array as numbers
         variables[name] = "event", values, dict(attrs)
-    ds = mark(xr.Dataset(variables, site).set_coords("time"), clock == "utc")
+    # Along the table, the site survives being joined to another camera's.
+    coords = {name: item.set_dims({"event": len(events)}).copy() for name, item in site.items()}
+    ds = mark(xr.Dataset(variables, coords).set_coords("time"), clock == "utc")
+    for name in () if events else ("kind", "source", "station"):
+        ds[name] = ds[name].astype(str)  # xarray would save an empty array of objects as numbers
     call = f"lightning_events(gap={gap:g})"
     return describe(ds, title="Lightning events", call=call, kind="events", history=history)

@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from xsky.lightning.measure import MEASURES, SCORES
-from xsky.lightning.tiles import GLOW, LINE
+from xsky.lightning.tiles import GLOW, LINE, UNIT
 
 SECOND = 10**9
+_DAZZLING = 80 * UNIT
 _LONGEST_PULSE = 3 * SECOND  # thrice a long flash, to leave room for slow motion
 
 #: What is known of a frame once it is scored. `fresh` marks one with no frame just before it.
@@ -71,13 +72,16 @@ def _flash(rows: NDArray[np.void], start: int, onsets: NDArray[Any], lasts: NDAr
     lit = np.unique(
         np.concatenate([np.arange(*ends) for ends in zip(onsets, lasts + 1, strict=True)])
     )
-    clarity = rows["measures"]["clarity"][lit]
-    layers = (LINE, GLOW) if clarity[:, LINE].any() else (GLOW,)
+    clarity, starts = rows["measures"]["clarity"], np.setdiff1d(lit, lit + 1)
+    # A stroke may dazzle the camera, and show its channel only in the frame after.
+    fading = np.union1d(lit, lit[:-1][clarity[lit[:-1], GLOW] > _DAZZLING] + 1)
+    bests = fading[clarity[fading, LINE].argmax()], lit[clarity[lit, GLOW].argmax()]
     pairs = []
-    for best in dict.fromkeys(int(clarity[:, layer].argmax()) for layer in layers):
-        pulse = lit[lit - np.arange(len(lit)) == lit[best] - best]
-        unlit = min(pulse[-1] + 1, len(rows) - 1) if rows["fresh"][pulse[0]] else pulse[0] - 1
-        pairs.append((start + int(lit[best]), start + int(unlit)))
+    for best in dict.fromkeys(bests if clarity[bests[0], LINE] else bests[1:]):
+        begins = starts[starts <= best][-1]
+        # A pulse at the very start of a recording has an unlit frame only after it.
+        unlit = np.setdiff1d(lit + 1, lit)[0] if rows["fresh"][begins] else begins - 1
+        pairs.append((start + int(best), start + int(min(unlit, len(rows) - 1))))
     scores = rows["scores"]["alone"][onsets].max(axis=0)
     return Flash(
         first=start + int(lit[0]),

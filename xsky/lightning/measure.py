@@ -25,7 +25,7 @@ _NOISE_SEARCH = 24  # among those that lie this far either way
 _NOISE_FLOOR = {GLOW: 0.25 * UNIT, LINE: 3 * UNIT}
 _TRAVEL = 3  # tiles between a fall and a rise that are taken for one moving thing
 _WORST = 96  # the percentile taken for the worst motion, which leaves room for a flash's flicker
-_FADED = 0.2  # the share of its rise at which a pulse ends
+_FADED = 0.1  # the share of its rise at which a pulse ends
 _CLEAR_LINE = 16 * UNIT
 
 # Arrays are (y, x, time) here, so that NumPy's inner loops are long whichever way they shift.
@@ -51,9 +51,10 @@ RULES = (
     Rule(GLOW, side=2, least=12, over_motion=4.0),
     Rule(GLOW, side=3, least=5, over_motion=0.85),
     Rule(GLOW, side=4, least=8, over_motion=3.0, compact=False),
-    Rule(LINE, side=0, least=2.5, over_motion=2.25),
+    Rule(LINE, side=0, least=3, over_motion=2.25),
 )
-_WIDEST = 2
+_WIDEST = 2  # which rule that is
+_LINGERING = 5.0  # times the motion, for a line that lasts
 
 MEASURES = np.dtype(
     [
@@ -80,7 +81,9 @@ def measure(tiles: Tiles) -> NDArray[np.void]:
         mean = glow.sum(axis=(0, 1), dtype=np.int32) / glow[..., 0].size
         measures["clarity"][:, GLOW] = _peak(glow) - mean / 2
         clear = _chains(line - _widen(glow, 1) // np.int16(2)) - _CLEAR_LINE
-        measures["clarity"][:, LINE] = clear.clip(0).sum(axis=(0, 1), dtype=np.int32)
+        measures["clarity"][:, LINE] = np.square(clear.clip(0) // UNIT, dtype=np.int32).sum(
+            axis=(0, 1)
+        )
     return measures
 
 
@@ -92,9 +95,15 @@ def score(measures: NDArray[np.void]) -> NDArray[np.void]:
         around = np.pad(own, AROUND, mode="reflect")
         if rule.compact:  # what flies into view is first seen to move a frame later
             own = np.maximum(own, np.append(own[1:], np.float32(0)))
-        for name, percentile in ("alone", _WORST if rule.compact else 50), ("in_flash", 50):
+        factor = np.full(len(own), rule.over_motion, np.float32)
+        percentiles = {"alone": _WORST if rule.compact else 50, "in_flash": 50}
+        if rule.layer == LINE:
+            # A stroke is mostly over within a frame, while water running down the lens is not.
+            factor[measures["hold"][:, LINE] > 1] = _LINGERING
+            percentiles["in_flash"] = _WORST
+        for name, percentile in percentiles.items():
             usual = ndimage.percentile_filter(around, percentile, 2 * AROUND + 1)[AROUND:-AROUND]
-            passed = rise / np.maximum(rule.over_motion * np.maximum(own, usual), rule.least)
+            passed = rise / np.maximum(factor * np.maximum(own, usual), rule.least)
             scores[name][:, rule.layer] = np.maximum(scores[name][:, rule.layer], passed)
     return scores
 

@@ -15,7 +15,7 @@ from xsky.lightning.tiles import UNIT, Tiler, Tiles
 from xsky.lightning.view import View
 
 _KEPT_BYTES = 300 * 2**20  # as RGB; a video's frames take half as much
-_LEAST_CHANGE = np.array([0.5, 8]) * UNIT  # in each layer
+_LEAST_GAINS = 1.0 * UNIT, 8.0 * UNIT  # in each layer
 _SHORTEST_GUESS = 40  # frames
 
 
@@ -71,7 +71,7 @@ def scan(
     for start in range(0, len(times), BLOCK):
         for position, frame in enumerate(islice(frames, BLOCK), start):
             tiler(frame, tiles[position])
-            kept.offer(position, frame, tiles[position])
+            kept.offer(position, frame, tiles)
         block = slice(start, start + BLOCK)
         look(screen.push(Summary(tiles[block]), times[block], fresh[block]))
     look(screen.finish())
@@ -79,7 +79,7 @@ def scan(
 
 
 class _Kept:
-    """Holds on to the frames that stand out from the last ordinary one, and to those beside them.
+    """Holds on to the frames that stand out from the last ordinary one, each with the one before.
 
     Holding every frame until it is scored would send the decoder's output out of the cache.
     """
@@ -88,29 +88,24 @@ class _Kept:
         self.frames: dict[int, Frame] = {}
         self._merits: dict[int, float] = {}
         self._room = max(int(_KEPT_BYTES / (3 * view.span**2)), 4)
-        self._ordinary: tuple[int, Frame, Tiles] | None = None
-        self._limit = _LEAST_CHANGE.tolist()
+        self._previous: Frame | None = None
+        self._ordinary = 0
+        self._limits = [4 * least for least in _LEAST_GAINS]
 
     def offer(self, position: int, frame: Frame, tiles: Tiles) -> None:
-        """Take the next frame, and keep it if it may be wanted."""
-        if self._ordinary is None:
-            self._ordinary = position, frame, tiles
-            self._keep(position, frame, np.inf)
-            return
-        before, unlit, unlit_tiles = self._ordinary
-        gains = (tiles - unlit_tiles).reshape(2, -1).max(axis=1).tolist()
-        merit = max(gain / limit for gain, limit in zip(gains, self._limit, strict=True))
-        if merit > 1 and position - before < AFTER:
-            self._keep(before, unlit, np.inf)
+        """Take the next frame, given the run's tiles so far, and keep it if it may be wanted."""
+        gains = (tiles[position] - tiles[self._ordinary]).reshape(2, -1).max(axis=1).tolist()
+        merit = max(gains[0] / self._limits[0], gains[1] / self._limits[1])
+        if self._previous and merit > 1 and position - self._ordinary < AFTER:
+            self._keep(position - 1, self._previous, merit)
             self._keep(position, frame, merit)
-            self._limit = [1.01 * limit for limit in self._limit]
-            return
-        self._ordinary = position, frame, tiles
-        if position - 1 in self.frames and position - 1 != before:
-            self._keep(position, frame, 1)
-        self._limit = [
-            max(0.9 * limit + 0.1 * 2 * gain, least)
-            for gain, limit, least in zip(gains, self._limit, _LEAST_CHANGE, strict=True)
+        else:
+            self._ordinary = position
+        self._previous = frame
+        # Each limit seeks thrice a calm frame's gain, and rises too slowly to follow a flash.
+        self._limits = [
+            max(limit * (1.03 if 3 * gain > limit else 0.9), least)
+            for gain, limit, least in zip(gains, self._limits, _LEAST_GAINS, strict=True)
         ]
 
     def release(self, settled: int) -> None:
@@ -119,7 +114,8 @@ class _Kept:
             del self.frames[position], self._merits[position]
 
     def _keep(self, position: int, frame: Frame, merit: float) -> None:
-        self.frames[position], self._merits[position] = frame, merit
+        self.frames[position] = frame
+        self._merits[position] = max(merit, self._merits.get(position, 0))
         if len(self.frames) > self._room:
             least = min(self._merits, key=self._merits.__getitem__)
             del self.frames[least], self._merits[least]

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import matplotlib.dates as mdates
 import matplotlib.pyplot as plt
 import numpy as np
 import xarray as xr
@@ -13,6 +12,7 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
 from xsky.core.clock import clock_of
+from xsky.render.time_axis import time_axis
 
 _KINDS = {"channel": ("#d9480f", "v"), "glow": ("#4263eb", "o")}
 _SECTOR = 10  # degrees
@@ -52,7 +52,7 @@ def plot_score(ds: xr.Dataset, *, ax: Axes | None = None) -> Axes:
     """Draw each frame's lightning score, with the level at which a pulse begins."""
     if ax is None:
         _, ax = plt.subplots(figsize=(10, 3.5), layout="constrained")
-    ax.plot(_time_axis(ds, ax), ds["lightning_score"], color="#1d2733", linewidth=0.8)
+    ax.plot(time_axis(ds, ax), ds["lightning_score"], color="#1d2733", linewidth=0.8)
     ax.axhline(1, color=_KINDS["channel"][0], linestyle="--", linewidth=1)
     ax.set_yscale("symlog", linthresh=1)
     ax.yaxis.set_major_formatter("{x:g}")
@@ -62,7 +62,7 @@ def plot_score(ds: xr.Dataset, *, ax: Axes | None = None) -> Axes:
 
 def _timeline(ds: xr.Dataset, ax: Axes) -> Axes:
     """Show each flash's place, with a bar for its range; or its clip, if clips are unrelated."""
-    times, kinds, sources = _time_axis(ds, ax), _values(ds, "kind"), _values(ds, "source")
+    times, kinds, sources = time_axis(ds, ax), _values(ds, "kind"), _values(ds, "source")
     name = "azimuth" if ds["azimuth"].notnull().any() else "column"
     place, low, high = (_values(ds, f"{name}{end}") for end in ("", "_min", "_max"))
     if clock_of(ds) == "elapsed" and name == "column" and len(set(sources)) > 1:
@@ -119,17 +119,3 @@ def _rose(ds: xr.Dataset, ax: Any) -> Axes:
 
 def _values(ds: xr.Dataset, name: str) -> NDArray[Any]:
     return np.atleast_1d(ds[name].to_numpy())
-
-
-def _time_axis(ds: xr.Dataset, ax: Axes) -> NDArray[Any]:
-    """Label the horizontal axis for `ds`'s clock, and give its times as they are to be drawn."""
-    times, clock = _values(ds, "time"), clock_of(ds)
-    if clock == "elapsed":
-        ax.set_xlabel("seconds from the first frame")
-        return np.asarray(times / np.timedelta64(1, "s"))
-    ax.xaxis.set_major_locator(locator := mdates.AutoDateLocator())
-    ax.xaxis.set_major_formatter(mdates.ConciseDateFormatter(locator))
-    ax.set_xlabel("time (UTC)" if clock == "utc" else "time (camera's clock)")
-    if len(times) and times.min() == times.max():  # matplotlib would show four years
-        ax.set_xlim(times[0] + np.array([-5, 5], "m8[s]"))
-    return times

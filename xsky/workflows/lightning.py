@@ -83,9 +83,7 @@ def find_lightning(
     check_gap(gap)
     check_result_path(output := Path(output).expanduser())
     feed = open_feed(source, **options)
-    site = site_coords(
-        replace(feed.camera, width=1, height=1).attach(xr.Dataset({"x": [0], "y": [0]}))
-    )
+    site = site_coords(feed.camera)
     events: list[Event] = []
     errors: dict[str, FileError] = {}
 
