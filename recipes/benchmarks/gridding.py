@@ -6,7 +6,7 @@
 Times are the process's CPU time on one thread. The stations are random.
 """
 
-import resource
+import re
 import subprocess
 import sys
 import tempfile
@@ -111,6 +111,7 @@ def tables():
         for times in 100, 1000:
             table = network(times, stations=1000, gaps=0).to_dataframe().reset_index()
             table = table.round({"visibility": 0, "latitude": 3, "longitude": 3})
+            table["visibility"] = table["visibility"].astype(int) // 10 * 10
             path = Path(folder, "table.csv")
             table.rename(columns={"visibility": "visibility_m"}).to_csv(path, index=False)
             ours = cpu(lambda p=path: xsky.open_stations(p), 3)
@@ -130,7 +131,7 @@ def stream(hours):
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "maps.zarr")
         seconds = cpu(lambda: ds.sky.cressman(grid).to_zarr(path, consolidated=False), 1)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    peak = int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
     size = ds.sky.cressman(grid).nbytes / 2**20
     print(f"  {hours} maps, {size:.0f} MiB: {seconds:.1f} s, peak memory {peak:.0f} MiB")
 

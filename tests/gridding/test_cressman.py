@@ -232,5 +232,7 @@ def test_bad_data_say_what_to_do():
         reports(np.nan, np.nan, 500).sky.cressman(CITY)
     with pytest.raises(XskyError, match="A map"):
         hourly(CITY).sky.cressman(CITY).sky.cressman(CITY)
+    with pytest.warns(xsky.XskyWarning, match="taken as metres"):
+        hourly(CITY).sky.cressman(CITY, radii=[150, 75])
     with pytest.warns(xsky.XskyWarning, match="No station lies inside"):
         assert reports(0, [0, 1], 500).sky.cressman(CITY).visibility.isnull().all()

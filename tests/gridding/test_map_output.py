@@ -88,6 +88,19 @@ def test_a_vtk_file_has_each_value_at_its_place(maps, tmp_path, suffix):
     assert mesh.field_data["visibility units"][0] == "m"
 
 
+def test_a_projected_map_of_any_variable(tmp_path):
+    from pyresample import create_area_def
+
+    area = create_area_def("pole", "EPSG:3413", area_extent=(-2e6, -2e6, 2e6, 2e6), shape=(21, 21))
+    ds = reports([90, 80], 0, [-30, -20]).rename(visibility="气温")
+    ds["气温"].attrs["units"] = "°C"
+    maps = ds.sky.cressman(area)
+    mesh = pv.read(maps.sky.to_vtk(tmp_path / "a.vti"))
+    assert mesh["气温"][mesh.find_closest_point((0, 0, 0))] == pytest.approx(-30)
+    assert "Polar Stereographic" in mesh.field_data["projection"][0]
+    assert_allclose(maps.sky.plot().collections[-1].get_offsets()[0], [0, 0], atol=1)
+
+
 def test_an_uneven_grid_needs_vts(maps, tmp_path):
     uneven = maps.isel(time=0, longitude=[0, 1, 7])
     with pytest.raises(FileError, match=r"\.vts"):

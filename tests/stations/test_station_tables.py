@@ -59,6 +59,9 @@ SAME = {
     "chinese": ("站号,观测时间,纬度,经度,能见度（米）\n" + ROWS).encode("gbk"),
     "units row": "station,time,lat,lon,vis\n,,deg,deg,m\n" + ROWS,
     "units in cells": CLEAN.replace("_m", "").replace("850", "850 m").replace("12500", "12.5km"),
+    "totals": CLEAN + "Total,,78.6,112.95,13350\n",
+    "odd time heading": CLEAN.replace("time", "when"),
+    "accountant": CLEAN.replace("-8.55", "(8.55)"),
     "degrees": CLEAN.replace("31.25", "31°15′N").replace("-8.55", "8.55 W"),
     "0 to 360": CLEAN.replace("-8.55", "351.45"),
     "full width": CLEAN.replace("850", "８５０").replace("-8.55", "−8.55"),
@@ -108,6 +111,7 @@ REFUSED = {
     "all hold visibility.*column=": "time,vis_m,mor_m\n2021-04-13,1,2",
     "headed as visibility": CLEAN.replace("visibility", "range"),
     "decimal or thousands": "time;vis_m\n2021-04-13;1.250",
+    "no column is headed as the time": "id,step,vis_m\na,1,500\na,2,900",
     "no rows": CLEAN.partition("\n")[0],
     "is a header": ROWS,
     "empty": "",
@@ -130,10 +134,10 @@ def test_units_are_asked_for_and_never_overruled(read):
 
 def test_what_is_left_out_is_counted_and_said(read):
     rows = ["a,1,1,5", "a,1,1,0.5", "b,0,0,5", "c,91,1,5", "d,1,1,9999", "e,1,1,", "f,1,1,-1"]
-    rows += ["g,1,1,foggy", "h,1,1,88"]
-    with pytest.warns(XskyWarning, match="left out 8 of 9 rows") as caught:
+    rows += ["g,1,1,foggy", "h,1,1,88", "i,1,1,7", "j,1,1,8"]
+    with pytest.warns(XskyWarning, match="left out 8 of 11 rows") as caught:
         ds = read("\n".join(["id,lat,lon,vis_km", *rows]), missing=[88])
-    assert ds.visibility.values.tolist() == [500]
+    assert ds.visibility.values.tolist() == [500, 7000, 8000]
     said = "2 with no possible position", "3 with no value", "1 with an impossible", "1 that repeat"
     for part in *said, "'foggy' in column 'vis_km' on line 9":
         assert part in str(caught[0].message)

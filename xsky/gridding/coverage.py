@@ -88,17 +88,15 @@ def _least(squares: Floats, present: NDArray[np.bool_]) -> Floats:
     row for those four, which is a quarter of the work of going through them.
     """
     tiles, places, points = squares.shape
-    groups = -(-places // 4)
-    subsets = np.empty((16, tiles, groups, points), squares.dtype)
-    subsets[0] = np.inf
-    rows = np.arange(tiles * groups).reshape(tiles, groups, 1).repeat(present.shape[2], axis=2)
-    for bit in range(4):
-        members, size = squares[:, bit::4], 2**bit
-        used = members.shape[1]  # the last group may be short
-        np.minimum(subsets[:size, :, :used], members, out=subsets[size : 2 * size, :, :used])
-        subsets[size : 2 * size, :, used:] = subsets[:size, :, used:]
-        rows[:, :used] += present[:, bit::4] * (size * tiles * groups)
-    least: Floats = subsets.reshape(-1, points).take(rows, axis=0).min(axis=1, initial=np.inf)
+    least = np.full((tiles, present.shape[2], points), np.inf, squares.dtype)
+    subsets, picked = np.full((16, tiles, points), np.inf, squares.dtype), np.empty_like(least)
+    for start in range(0, places, 4):
+        rows = np.arange(tiles)[:, None]
+        for bit, place in enumerate(range(start, min(start + 4, places))):
+            np.minimum(subsets[: 2**bit], squares[:, place], out=subsets[2**bit : 2 ** (bit + 1)])
+            rows = rows + present[:, place] * (tiles << bit)
+        subsets.reshape(-1, points).take(rows, axis=0, out=picked, mode="clip")
+        np.minimum(least, picked, out=least)
     return least
 
 

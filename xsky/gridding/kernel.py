@@ -5,6 +5,9 @@ analysis still misses at the stations. That residual is computed at each station
 not read off the grid, so the value at a place does not depend on the grid's step or extent.
 """
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 from scipy.spatial import cKDTree
 
@@ -17,19 +20,16 @@ LEAST_VISIBILITY = 25.0
 
 
 class Pass:
-    """The mean ``sum(w q v) / max(sum(w q), least)`` of the stations within a radius R.
+    """Weighted sums over the stations within a radius R.
 
-    Here w is (R² - d²) / (R² + d²) at great-circle distance d, and q and v are the station's
-    `weights` and `values` (station, time). A point out of reach gets `beyond`, or NaN if `least`
-    is 0.
+    A station's weight is q (R² - d²) / (R² + d²) at great-circle distance d, where q is its own,
+    from `weights` (station, time).
     """
 
-    def __init__(
-        self, values: Floats, weights: Floats, radius: float, *, least: float, beyond: float
-    ) -> None:
+    def __init__(self, values: Floats, weights: Floats, radius: float) -> None:
         # In radians, d² = c² / (1 - c²/12) for the chord c, to 1 part in 4,000 at 3,000 km. That
         # makes k w = (C² - c²) / (C²/k + c²), where C is R's chord, with no arcsine to take.
-        self.chord, self._least, self._beyond = float(chord_from_arc(radius)), least, beyond
+        self.chord = float(chord_from_arc(radius))
         self._k = (12 - (radius / EARTH_RADIUS) ** 2) / (12 + (radius / EARTH_RADIUS) ** 2)
         self._times = values.shape[1]
         self._table = np.zeros((len(values) + 1, 2 * self._times), np.float32)
@@ -37,21 +37,14 @@ class Pass:
             np.hstack([np.where(weights > 0, values, 0) * weights, weights]) / self._k
         )
 
-    def __call__(self, batch: Batch) -> Floats:
-        """Return the means, as (tile, time, point)."""
+    def __call__(self, batch: Batch) -> tuple[Floats, Floats]:
+        """Return the sums of weighted values and of weights, as (tile, time, point)."""
         listed, squares = batch.within(self.chord)
         w, below = batch.scratch[:, : squares.size].reshape(2, *squares.shape)
         np.subtract(self.chord**2, squares, out=w).clip(0, np.inf, out=w)
         w /= np.add(squares, self.chord**2 / self._k, out=below)
         sums = self._table.take(listed, axis=0).swapaxes(1, 2) @ w
-        means, total = sums[:, : self._times], sums[:, self._times :]
-        if self._least:
-            if self._beyond:
-                means[total == 0] = self._beyond
-            total.clip(self._least, np.inf, out=total)
-        with np.errstate(invalid="ignore"):
-            result: Floats = means / total
-        return result
+        return sums[:, : self._times], sums[:, self._times :]
 
 
 class Analysis:
@@ -77,44 +70,62 @@ class Analysis:
 
         values = self._forward(values)
         # A weight of 1 is one meter at the point itself. With less, a taper corrects only in part.
-        least = 1.0 if scheme.taper else 1e-30
-        # At the fringe of a network one station decides, and its fog would reach the whole radius.
-        # So there, visibility fades to the mean report. Other quantities have no such usual value.
-        fades = scheme.taper and scheme.log
-        self._usual = np.zeros((self._times, 1), np.float32)
-        if fades:
+        self._least = 1.0 if scheme.taper else 1e-30
+        self._usual = None
+        if scheme.taper and scheme.log:
             total = np.sum(values * weights, axis=0, where=weights > 0)
-            self._usual[:, 0] = total / np.maximum(weights.sum(axis=0), 1e-30)
-        estimate = np.tile(self._usual.T.astype(float), (len(values), 1))
-        self._passes = [
-            Pass(values - estimate, weights, scheme.radii[0], least=fades, beyond=np.nan)
-        ]
+            self._usual = (total / np.maximum(weights.sum(axis=0), 1e-30)).astype(np.float32)
+        self._first = Pass(
+            values if self._usual is None else values - self._usual, weights, scheme.radii[0]
+        )
+
+        self._corrections: list[Pass] = []
         for radius in scheme.radii[1:] if guess is None else scheme.radii:
-            estimate += self._at_stations(self._passes[-1], self._passes[-1].chord)
-            if guess is not None and len(self._passes) == 1:
-                estimate = np.where(np.isnan(guess), estimate, self._forward(guess))
-            self._passes.append(Pass(values - estimate, weights, radius, least=least, beyond=0))
+            if not self._corrections:
+                estimate = self._at_stations(self._first_pass, self._first.chord)
+                if guess is not None:
+                    estimate = np.where(np.isnan(guess), estimate, self._forward(guess))
+            else:
+                last = self._corrections[-1]
+                estimate += self._at_stations(partial(self._correction, last), last.chord)
+            self._corrections.append(Pass(values - estimate, weights, radius))
 
     def __call__(self, batch: Batch, guess: Floats | None = None) -> Floats:
         """Return the analysis (tile, time, point), given any first guess in that shape."""
-        first, *corrections = self._passes
-        field = first(batch)
-        if self._usual.any():
-            field += self._usual
+        field = self._first_pass(batch)
         if guess is not None:
             np.copyto(field, self._forward(guess), where=~np.isnan(guess))
-        for correction in corrections:
-            field += correction(batch)
+        for correction in self._corrections:
+            field += self._correction(correction, batch)
         if self._log:
             np.exp(field, out=field)
         # Corrections overshoot where the field is steep, even to below zero.
-        return field.clip(*self._limits, out=field)
+        low, high = self._limits
+        np.minimum(np.maximum(field, low, out=field), high, out=field)
+        return field
 
     def at_stations(self) -> Floats:
         """Return the analysis (station, time) at every station, even one of zero weight."""
         return self._at_stations(self, self.chord)
 
-    def _at_stations(self, evaluate: "Pass | Analysis", chord: float) -> Floats:
+    def _first_pass(self, batch: Batch) -> Floats:
+        sums, total = self._first(batch)
+        # At a network's fringe one station decides, and its fog would fill the whole radius.
+        # So there, a visibility below the mean report fades up to that mean.
+        if self._usual is not None:
+            total = np.maximum(total, sums < 0)
+        with np.errstate(invalid="ignore"):
+            field: Floats = sums / total
+        if self._usual is not None:
+            field += self._usual[:, None]
+        return field
+
+    def _correction(self, correction: Pass, batch: Batch) -> Floats:
+        sums, total = correction(batch)
+        sums /= total.clip(self._least, np.inf, out=total)
+        return sums
+
+    def _at_stations(self, evaluate: Callable[[Batch], Floats], chord: float) -> Floats:
         points = Tiles.of_points(self._stations.data)
         result = np.empty((self._stations.n, self._times))
         for batch in points.batches(self._stations, points.reach + chord, times=self._times):

@@ -86,10 +86,13 @@ class Observations:
             wanted = {"time": order, across.pop(): placed}
             picks = {d: i for d, i in wanted.items() if not np.array_equal(i, np.arange(shape[d]))}
             value, weights = (
-                part.set_dims(shape).transpose(*shape).isel(picks).data for part in (data, weight)
+                part.set_dims(tuple(shape))
+                .isel({d: i for d, i in picks.items() if d in part.dims})
+                .data
+                for part in (data, weight)
             )
             sites, site = _sites(*(column[placed] for column in columns))
-            rows = Rows(time[order, None], np.broadcast_to(site, value.shape), value, weights)
+            rows = Rows(time[order, None], site[None], value, weights)
         else:
             shape = {str(dim): size for part in (data, *place) for dim, size in part.sizes.items()}
             if extra := set(shape) - across - set(variables["time"].dims):
@@ -104,7 +107,7 @@ class Observations:
             usable = usable[np.argsort(time[usable], kind="stable")]
             sites, site = _sites(*(column[usable] for column in columns))
             rows = Rows(time[usable], site, value[usable], weights[usable])
-        if not rows.site.size:
+        if not (rows.site.size and rows.time.size):
             raise XskyError(
                 "No report has both a position and a time. "
                 "If the file gives no positions, open it with positions=."
@@ -127,7 +130,9 @@ class Observations:
         picks: Any = slice(first[0], last[-1])
         if (last - first).sum() < (last[-1] - first[0]) / 2:  # times far apart
             picks = np.unique(np.concatenate(list(map(np.arange, first, last))))
-        return Rows(*(part[picks] for part in self.rows))
+        return Rows(
+            *(part[picks] if len(part) == len(self.rows.time) else part for part in self.rows)
+        )
 
 
 def snapshots(rows: Rows, times: Ticks, *, window: int, minimum: bool, floor: float) -> Snapshots:

@@ -1,5 +1,6 @@
 """The radii of an analysis, as given or as chosen from the spacing of its stations."""
 
+import warnings
 from dataclasses import dataclass
 from typing import Self
 
@@ -7,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.spatial import cKDTree
 
-from xsky.core.errors import XskyError
+from xsky.core.errors import XskyError, XskyWarning
 from xsky.core.sphere import arc_from_chord
 from xsky.gridding.tiles import Floats
 
@@ -36,6 +37,9 @@ class Scheme:
                 f"radii={radii!r} must be 1 to 50 distances in metres, each from {low:.0f} to "
                 f"{high:,.0f}, such as radii=[150_000, 50_000]."
             )
+        if metres.max() <= 500:
+            message = f"radii={radii!r} are taken as metres. For kilometres, multiply by 1000."
+            warnings.warn(message, XskyWarning, stacklevel=4)
         return cls(tuple(metres.tolist()), log, taper)
 
 

@@ -90,6 +90,8 @@ def parse_number(text: str, mark: Mark = ".") -> tuple[float, int, float, bool]:
     >>> parse_number("10+"), parse_number("M1/4SM"), parse_number("1.234,5", mark=",")
     ((10.0, 1, nan, False), (0.25, -1, 1609.344, False), (1234.5, 0, nan, False))
     """
+    if text.isdecimal() or (mark == "." and text.replace(".", "", 1).isdecimal()):
+        return float(text), 0, np.nan, False  # nearly every cell, at a tenth of the cost
     text = tidy(text).casefold()
     match = _NUMBER.fullmatch(text)
     if match is None or is_blank(text):
@@ -119,10 +121,11 @@ def parse_angle(text: str) -> float:
 
     Examples
     --------
-    >>> [parse_angle(text) for text in ("31,25", "96.5 W", "31°15′N", "S 8 30 36", "north")]
-    [31.25, -96.5, 31.25, -8.51, nan]
+    >>> [parse_angle(text) for text in ("31,25", "96.5 W", "31°15′N", "S 8 30 36", "(8)", "x")]
+    [31.25, -96.5, 31.25, -8.51, -8.0, nan]
     """
-    match = _ANGLE.fullmatch(tidy(text).casefold().replace(",", "."))
+    text = re.sub(r"^\(([\d.]+)\)$|^([\d.]+)-$", r"-\1\2", tidy(text).casefold().replace(",", "."))
+    match = _ANGLE.fullmatch(text)
     if match is None:
         return np.nan
     try:

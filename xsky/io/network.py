@@ -14,7 +14,7 @@ from xsky.core.camera import Camera
 from xsky.core.errors import FileError, XskyError, XskyWarning
 from xsky.io import cells
 from xsky.io.camera import open_camera
-from xsky.io.tables import Table, parse_tables, read_texts
+from xsky.io.tables import Table, parse_tables, read_texts, tidy
 
 # Each tuple is in order of preference, spelt as `Heading.name` is.
 _HEADINGS = {
@@ -129,7 +129,7 @@ def _camera(row: dict[str, Any], folder: Path, timezone: str | None) -> Camera:
     changes: dict[str, Any] = {
         key: row[key] for key in ("name", "latitude", "longitude") if key in row
     }
-    changes["timezone"] = row.get("timezone") or camera.timezone or timezone
+    changes["timezone"] = tidy(row.get("timezone", "")) or camera.timezone or timezone
     if "model" in row:
         changes["visibility_model"] = _beside(folder, row["model"])
     return dataclasses.replace(camera, **changes)

@@ -26,6 +26,7 @@ HEADER_LINES = 100
 _ENCODINGS = ["utf_8", "utf_16", "gb18030", "cp1252"]
 _WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 _SEPARATORS = ",\t;| "
+_NO_DATA = re.compile(r"# |```|(totals?|sum|average|mean|合计|总计|平均)[:：]?$", re.IGNORECASE)
 _ZONES = {
     "UTC": {"utc", "gmt", "z", "世界时"},
     "UTC+8": {"bjt", "beijing", "北京时", "北京时间"},
@@ -93,10 +94,9 @@ class Column:
     @classmethod
     def of(cls, path: Path, heading: str, cells: "pd.Series[Any]") -> "Column":
         """Make a column from cells whose index is their line number."""
-        coded = cells.astype("category").cat.remove_unused_categories().cat
-        distinct = [unicodedata.normalize("NFC", text).strip() for text in coded.categories]
-        lines = cells.index.to_numpy()
-        return cls(path, parse_heading(heading), distinct, coded.codes.to_numpy(), lines)
+        codes, texts = pd.factorize(cells)
+        distinct = [unicodedata.normalize("NFC", text).strip() for text in np.asarray(texts)]
+        return cls(path, parse_heading(heading), distinct, codes, cells.index.to_numpy())
 
     def map(self, parse: Callable[[str], Any], dtype: Any = object) -> NDArray[Any]:
         """Return `parse` of every cell."""
@@ -230,6 +230,7 @@ def _parse_table(path: Path, text: str, known: Callable[[Heading], bool]) -> Tab
             index_col=False,
             dtype="category",
             na_filter=False,
+            low_memory=False,
             skip_blank_lines=False,
             skipinitialspace=True,
         )
@@ -237,7 +238,8 @@ def _parse_table(path: Path, text: str, known: Callable[[Heading], bool]) -> Tab
         cause = f"its rows do not fit its header ({str(error).split('error: ')[-1].strip()})"
         raise FileError(path, cause, "Check the separators and quotes there.") from None
     frame.index += 1
-    labels = [str(cell).strip() for cell in frame.iloc[start]]
+    header = frame.iloc[start]
+    labels = [str(cell).strip() for cell in header]
     frame = frame.iloc[start + 1 :]
     filled = np.array([_matches(frame[i], bool) for i in range(width)])
     named = len(_split(top[start], separator))
@@ -246,9 +248,9 @@ def _parse_table(path: Path, text: str, known: Callable[[Heading], bool]) -> Tab
             f"line {frame.index[int(spilled.argmax())]} has more cells than the header's {named}"
         )
         raise FileError(path, cause, "Put quotes round any cell that holds the separator.")
-    # Files joined end to end repeat their header, and some exports have comments.
-    comments = _matches(frame[0], lambda cell: cell.startswith(("# ", "```")))
-    repeats = np.all([_matches(frame[i], labels[i].__eq__) for i in range(named)], axis=0)
+    # Files joined end to end repeat their header, and some exports have comments or totals.
+    comments = _matches(frame[0], _NO_DATA.match)
+    repeats = np.all([frame[i] == header[i] for i in range(named)], axis=0)
     frame = frame[filled.any(axis=0) & ~comments & ~repeats]
     if len(frame) and _is_units_row(units := [str(cell).strip() for cell in frame.iloc[0]]):
         notes = [f" ({unit.strip('()[]')})" if unit.strip("-") else "" for unit in units]
@@ -282,8 +284,8 @@ def _split(line: str, separator: str) -> list[str]:
 
 
 def _matches(cells: "pd.Series[Any]", test: Callable[[str], object]) -> NDArray[np.bool_]:
-    passed = np.array([bool(test(text.strip())) for text in cells.cat.categories], bool)
-    return passed[cells.cat.codes.to_numpy()]
+    passed = np.array([bool(test(text.strip())) for text in cells.cat.categories.tolist()], bool)
+    return passed.take(cells.cat.codes.to_numpy())
 
 
 def _is_units_row(cells: list[str]) -> bool:

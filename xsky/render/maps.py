@@ -66,7 +66,7 @@ def plot_maps(
     for axes, panel in zip(np.ravel(ax), panels, strict=True):
         axes.set_facecolor(plane.NO_DATA_COLOUR)
         shown = axes.pcolormesh(flat.x, flat.y, _shades(panel[name]), rasterized=True, **colours)
-        _dress(axes, flat, coastlines)
+        dress(axes, flat, coastlines)
         network = str(panel["network"].item()) if "network" in panel.coords else ""
         for flag, (x, y) in _places(flat, panel, stations).items():
             if len(x) and not (flag == CAMERA and network == "meters"):
@@ -131,7 +131,7 @@ def plot_reports(
     order = order[np.sort(len(order) - 1 - from_end)]
     x, y = flat.project(east, north)
     shades = _shades(xr.DataArray(values, name=data.name))
-    size = 2 * _marker_size(len(order))
+    size = max(2 * _marker_size(len(order)), 12)
     for flag, (shape, kind) in _MARKERS.items():
         if len(own := order[(camera[order] == 1) == (flag == CAMERA)]):
             style: dict[str, Any] = {
@@ -144,7 +144,7 @@ def plot_reports(
                 x[own], y[own], size, shades[own], label=kind, **style, **_colours(data)
             )
     ax.set(xlim=flat.box[:2], ylim=flat.box[2:])
-    _dress(ax, flat, coastlines)
+    dress(ax, flat, coastlines)
     if (camera == 1).any():
         _legend(ax)
     ax.set_title(plane.when(reports), fontsize=11)
@@ -159,7 +159,7 @@ def plot_validation(scores: xr.Dataset, *, ax: Axes | None = None) -> Axes:
     if "log_error" in scores:
         observed, predicted = (data.clip(min=GRADE_LIMITS[-1]) for data in (observed, predicted))
         counts = (int(scores[f"fog_{name}"]) for name in ("hits", "misses", "false_alarms"))
-        title = "Log error {:.2f}; fog: {} hits, {} misses, {} false alarms".format(
+        title = "Log error {:.2f}; fog hits {}, misses {}, false alarms {}".format(
             float(scores["log_error"]), *counts
         )
     else:
@@ -216,7 +216,7 @@ def _new_axes(flat: Plane, count: int) -> Any:
     return plt.subplots(1, count, figsize=size, layout="compressed", sharey=True)[1]
 
 
-def _dress(ax: Axes, flat: Plane, coastlines: bool) -> None:
+def dress(ax: Axes, flat: Plane, coastlines: bool) -> None:
     """Add the coasts, and fix the axes' limits, shape and labels."""
     ax.set(xlim=ax.get_xlim(), ylim=ax.get_ylim(), aspect=flat.aspect)
     if coastlines:

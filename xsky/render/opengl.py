@@ -1,5 +1,6 @@
 """Finding out safely whether VTK can draw."""
 
+import os
 import subprocess
 import sys
 from functools import cache
@@ -14,6 +15,7 @@ window = vtkRenderWindow()
 window.SetOffScreenRendering(True)
 window.SetSize(8, 8)
 window.Render()
+print(window.GetClassName())
 raise SystemExit(not window.SupportsOpenGL())
 """
 
@@ -25,6 +27,9 @@ def has_opengl() -> bool:
         probe = subprocess.run([sys.executable, "-c", _PROBE], capture_output=True, timeout=120)
     except subprocess.TimeoutExpired:
         return False
+    if probe.returncode == 0 and b"vtkEGLRenderWindow" in probe.stdout:
+        # Going straight to what works spares every picture a warning that there is no X server.
+        os.environ.setdefault("VTK_DEFAULT_OPENGL_WINDOW", "vtkEGLRenderWindow")
     return probe.returncode == 0
 
 

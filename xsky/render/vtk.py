@@ -102,7 +102,7 @@ def map_mesh(one: xr.Dataset) -> Any:
             _add(mesh, str(name), layer, "".join(f" ({layer[dim].item()})" for dim in others))
     if "time" in one.variables:
         mesh.field_data["time"] = [_time_text(one)]
-    mesh.field_data["projection"] = [(flat.crs or {}).get("crs_wkt", "degrees east and north")]
+    mesh.field_data["projection"] = _text((flat.crs or {}).get("crs_wkt", "degrees east and north"))
     return mesh
 
 
@@ -128,9 +128,7 @@ def _add(mesh: Any, name: str, data: xr.DataArray, tail: str = "") -> None:
     values = data.to_numpy().astype(data.dtype.newbyteorder("=")).ravel()  # VTK needs native order
     mesh.point_data[name + tail] = values.view(np.uint8) if data.dtype == bool else values
     if "units" in data.attrs:
-        mesh.field_data[f"{name} units"] = [
-            data.attrs["units"].encode("ascii", "backslashreplace").decode()
-        ]
+        mesh.field_data[f"{name} units"] = _text(str(data.attrs["units"]))
     if name == "visibility":
         mesh.point_data["fog_grade" + tail] = grades(values)
 
@@ -167,6 +165,11 @@ def _write_steps(block: xr.Dataset) -> xr.DataArray:
     for step, file in enumerate(block["file"].values):
         map_mesh(block.isel(time=step)).save(str(file))
     return xr.zeros_like(block["time"], bool).reset_coords(drop=True)
+
+
+def _text(text: str) -> list[str]:
+    """Spell text in ASCII, the only kind that PyVista stores."""
+    return [text.replace("°", "deg").encode("ascii", "backslashreplace").decode()]
 
 
 def _structured(mesh: Any) -> Any:

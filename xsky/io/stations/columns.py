@@ -27,6 +27,9 @@ _TIME = (
     *("createdate", "观测时间", "资料时间", "日期时间", "时间", "时次", "时刻"),
 )
 _TIME_OF_DAY = re.compile(r"\d{1,6}(\.0)?时?|\d\d?:\d\d.{0,16}")
+_DATED = re.compile(
+    r"\s*(\d{1,4}[-/.年]\d\d?[-/.月]\d{1,4}(?![-/.\d])|(19|20)\d\d[01]\d[0-3]\d\d\d)"
+)
 _DATE = ("date", "obsdate", "observationdate", "日期", "观测日期")
 _PARTS = (
     ("year", "yr", "yyyy", "年"),
@@ -129,6 +132,9 @@ def find_time(table: Table) -> Column | None:
 def _find_other_time(table: Table) -> Column | None:
     """Return a column such as "report_time" or "北京时", preferring one that names its zone."""
     found = [i for i, heading in enumerate(table.headings) if _is_time(heading)]
+    if not found and not table.find(_DATE):  # whatever its heading, a column of dates is the time
+        firsts = table.cells.iloc[0].astype(str)
+        found = [i for i, text in enumerate(firsts) if _DATED.match(text)]
     found = [i for i in found if table.headings[i].zone] or found
     if len({table.headings[i].zone for i in found}) < len(found):
         cause = f"{table.describe(found)} could each be the time of observation"

@@ -14,12 +14,13 @@ import xarray as xr
 from xsky.core import clock
 from xsky.core.errors import FileError, XskyError, XskyWarning
 from xsky.core.reports import make_reports, number_sites
+from xsky.io.paths import PathLike
 from xsky.io.period import Period
 from xsky.io.stations import columns, micaps
 from xsky.io.stations.rows import Options, Rows, Tally, read_places, read_rows
 from xsky.io.tables import Heading, parse_heading, parse_tables, read_texts
 
-PathLike = str | os.PathLike[str]
+_REPEATS = "that repeat a station and time"
 
 
 def open_stations(
@@ -90,6 +91,9 @@ def open_stations(
         raise FileError(
             source, f"no row can be used ({tally})", "Check its columns and their unit."
         )
+    if frame["time"].dtype.kind == "m" and tally.counts[_REPEATS] >= len(frame) / 2:
+        cause = "its stations report many times each, but no column is headed as the time"
+        raise FileError(source, cause, "Head that column 'time'.")
     if dropped := tally.counts.total():
         message = f"{source}: left out {dropped:,} of {dropped + len(frame):,} rows: {tally}."
         warnings.warn(message, XskyWarning, stacklevel=2)
@@ -178,12 +182,12 @@ def _require_alike(parts: list[tuple[Path, Rows]]) -> None:
 def _without_repeats(frame: pd.DataFrame, tally: Tally) -> pd.DataFrame:
     """Keep one report for each site and time: the lowest, so that fog stays and order is moot."""
     site = number_sites(frame["station"], frame["latitude"], frame["longitude"])
-    keys = pd.DataFrame({"site": site, "time": frame["time"].to_numpy()})
+    keys = pd.Series(pd.factorize(frame["time"])[0] * (site.max(initial=0) + 1) + site)
     rivals = np.flatnonzero(keys.duplicated(keep=False))
     values = [frame[name].to_numpy()[rivals] for name in frame.columns[4:]]
     rivals = rivals[np.lexsort(values[::-1])]
     repeated = np.zeros(len(frame), bool)
     repeated[rivals] = keys.iloc[rivals].duplicated()
     keep = np.ones(len(frame), bool)
-    tally.drop(keep, repeated, "that repeat a station and time")
+    tally.drop(keep, repeated, _REPEATS)
     return frame[keep]
