@@ -1,0 +1,56 @@
+"""Air temperature by altitude, latitude and season, for when there is no ERA5.
+
+The profiles are the AFGL model atmospheres (Anderson et al. 1986) at 15, 45 and 60 degrees, and
+those of the U.S. Standard Atmosphere Supplements (1966) at 30 degrees, given by their corners.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from xsky.core.sampling import Floats
+
+STEP = 500.0
+ALTITUDES = np.arange(0, 20_001, STEP)
+
+# Kilometres, and kelvins there.
+_TROPICAL = (0, 2, 3, 4, 16, 17, 20), (299.7, 287.7, 283.7, 277.0, 197.0, 194.8, 206.7)
+_WINTER = {
+    15: _TROPICAL,
+    30: ((0, 2, 12, 17, 18, 20), (287.2, 281.2, 216.2, 203.2, 203.2, 208.2)),
+    45: ((0, 3, 10, 20), (272.2, 261.7, 219.7, 215.2)),
+    60: ((0, 1, 3, 4, 8, 9, 15, 20), (257.2, 259.1, 252.7, 247.7, 220.6, 217.2, 217.2, 214.2)),
+}
+_SUMMER = {
+    15: _TROPICAL,
+    30: ((0, 1, 6, 15, 16, 20), (301.2, 293.7, 266.2, 203.2, 203.2, 212.0)),
+    45: ((0, 2, 6, 13, 17, 20), (294.2, 285.2, 261.2, 215.8, 215.7, 219.2)),
+    60: ((0, 5, 10, 20), (287.2, 260.1, 225.2, 225.2)),
+}
+_WINTERS, _SUMMERS = (
+    np.array([np.interp(ALTITUDES / 1000, *corners) for corners in season.values()], np.float32)
+    for season in (_WINTER, _SUMMER)
+)
+_COLDEST_DAY = np.datetime64("2001-01-20")  # in the north, a month after the solstice
+_YEAR = np.timedelta64(31_556_952, "s")
+
+
+def temperature_profiles(latitude: NDArray[Any], time: np.datetime64) -> Floats:
+    """Give kelvins at `ALTITUDES`, which run along the first axis.
+
+    Examples
+    --------
+    Sea level in January, in the tropics and at 45 degrees north and south:
+
+    >>> temperature_profiles(np.array([0, 45, -45]), np.datetime64("2023-01-20"))[0].round()
+    array([300., 272., 294.], dtype=float32)
+    """
+    distinct, which = np.unique(latitude, return_inverse=True)
+    winter = (1 + np.sign(distinct) * np.cos(2 * np.pi * ((time - _COLDEST_DAY) / _YEAR))) / 2
+    weights = np.array([np.interp(abs(distinct), list(_WINTER), row) for row in np.eye(4)])
+    seasons = (
+        np.einsum("pz,pn->zn", table, weights * share)
+        for table, share in ((_WINTERS, winter), (_SUMMERS, 1 - winter))
+    )
+    return np.asarray(sum(seasons), np.float32).take(which, axis=1)

@@ -1,0 +1,99 @@
+"""Cloud top from the window channel, raised where other channels show the cloud to be thin.
+
+An opaque cloud lies where the air is as cold as it looks. A thin one, higher up, can look the same
+at 11 µm, but not at 8.5, 12 and 13.3 µm too. So each higher level is tried, with the emissivity that
+reproduces the window, and is weighed by how well it reproduces the rest. This joins the split-window
+method (Inoue 1985) to CO2 slicing (Menzel et al. 1983), as Heidinger and Pavolonis (2009) do.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from xsky.clouds.atmosphere import LEVELS, Atmosphere, level_of
+from xsky.clouds.radiance import beta, brightness_temperature, planck, radiances
+from xsky.core.sampling import Floats
+
+# The error in kelvins of each channel's difference from the window: for an opaque cloud, and the
+# further error of a clear sky.
+ERRORS = {"split": (0.7, 0.7), "phase": (1.5, 1.5), "co2": (1.5, 2.0)}
+
+_LOWEST_THIN = 5  # the first level tried, some 4 to 6 km up
+_CIRRUS_BELOW_TROPOPAUSE, _CIRRUS_SPREAD = 15.0, 20.0  # kelvins
+
+
+@dataclass(frozen=True)
+class Band:
+    """One channel's radiances in each column: clear, and with a black cloud at each level."""
+
+    wavelength: float
+    clear: Floats
+    opaque: Floats
+    beta: Floats
+
+    @classmethod
+    def of(cls, air: Atmosphere, wavelength: float) -> Self:
+        """Work them out."""
+        return cls(wavelength, *radiances(air, wavelength), beta(air.temperature, wavelength))
+
+    def clear_temperature(self, column: NDArray[np.intp]) -> Floats:
+        """Give the brightness temperature of the clear sky."""
+        return brightness_temperature(self.clear[column], self.wavelength)
+
+
+def cloud_top(
+    seen: Mapping[str, Floats], bands: Mapping[str, Band], air: Atmosphere, column: NDArray[np.intp]
+) -> tuple[Floats, Floats]:
+    """Give cloudy pixels' tops, and their emissivities at 11 µm, which are 1 if opaque."""
+    window = bands["window"]
+    radiance, opaque = planck(seen["window"], window.wavelength), window.opaque.take(column, axis=1)
+    level = level_of(radiance, opaque)
+    top = air.altitude_at(level, column)
+    if (overshoots := level >= LEVELS - 1).any():
+        top[overshoots] = air.altitude_of(seen["window"][overshoots], column[overshoots])
+    if not (others := [role for role in ERRORS if role in seen]):
+        return top, np.ones_like(top)
+
+    # A thin cloud lets through this share of the clear sky's radiance, at each level.
+    opaque = opaque[_LOWEST_THIN:]
+    clear = np.maximum(window.clear[column], radiance * np.float32(1.03))
+    possible = opaque < radiance
+    through = ((radiance - opaque) / np.maximum(clear - opaque, 1e-9)).clip(1e-3, 0.999)
+    depth, warmer = np.log(through), clear / window.clear[column]
+
+    misfit, opaque_misfit = np.zeros_like(through), np.zeros_like(top)
+    below = np.minimum(level.astype(np.intp), LEVELS - 2)
+    for role in others:
+        band, (error, clear_error) = bands[role], ERRORS[role]
+        observed = planck(seen[role], band.wavelength)
+        per_kelvin = planck(seen[role] + 1, band.wavelength) - observed
+        weight = np.nan_to_num(1 / per_kelvin)  # a channel that is missing counts for nothing
+        observed = np.nan_to_num(observed)
+
+        lower, upper = (band.opaque[below + step, column] for step in (0, 1))
+        black = lower + (level - below).astype(np.float32) * (upper - lower)
+        opaque_misfit += ((black - observed) * weight / error) ** 2
+
+        own = band.opaque[_LOWEST_THIN:].take(column, axis=1)
+        miss = np.exp(depth * band.beta[_LOWEST_THIN:].take(column, axis=1))
+        miss *= band.clear[column] * warmer - own
+        miss += own - observed
+        miss *= weight / (error + clear_error * through)
+        misfit += miss * miss
+
+    kelvins = air.temperature[_LOWEST_THIN:].take(column, axis=1)
+    unusual = ((kelvins - kelvins[-1] - _CIRRUS_BELOW_TROPOPAUSE) / _CIRRUS_SPREAD) ** 2
+    prior = np.exp(-unusual / 2)
+    least = np.minimum(np.where(possible, misfit, np.inf).min(axis=0), opaque_misfit)
+    chance = prior * possible * np.exp(np.minimum(least - misfit, 0).clip(-80) / 2)
+    total = chance.sum(axis=0)
+    # Before the channels are seen, a cloud is as likely to be thin as opaque.
+    thin = total / prior.sum(axis=0) > np.exp((least - opaque_misfit).clip(-80) / 2)
+    chance /= np.maximum(total, 1e-30)
+    levels = np.arange(_LOWEST_THIN, LEVELS, dtype=np.float32)[:, None]
+    raised = air.altitude_at((chance * levels).sum(axis=0), column)
+    emissivity = 1 - (chance * through).sum(axis=0)
+    return np.where(thin, raised, top), np.where(thin, emissivity, np.float32(1))

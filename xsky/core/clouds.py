@@ -1,0 +1,97 @@
+"""What every clouds dataset shares: cloud types, flags and the variables' attributes."""
+
+from enum import IntEnum, IntFlag
+from typing import Any
+
+import numpy as np
+
+#: A boolean coordinate along ``time``, so that it survives ``xr.concat``.
+PARALLAX = "parallax_corrected"
+
+
+class CloudType(IntEnum):
+    """The values of ``cloud_type``. Unknown is missing data, or cloud of unknown height."""
+
+    UNKNOWN = -1
+    CLEAR = 0
+    CUMULUS = 1
+    STRATUS = 2
+    ALTOCUMULUS = 3
+    ALTOSTRATUS = 4
+    NIMBOSTRATUS = 5
+    CIRRUS = 6
+    CIRROSTRATUS = 7
+    CUMULONIMBUS = 8
+
+
+class Status(IntEnum):
+    """The values of a level-2 scene's ``status``."""
+
+    CLEAR = 0
+    CLOUDY = 1
+    UNSCANNED = 2
+    SPACE = 3
+
+
+class Quality(IntFlag):
+    """The bits of a clouds dataset's ``quality_flag``."""
+
+    NO_DATA = 1
+    NO_HEIGHT = 2
+    TOP_FROM_TEMPERATURE = 4
+    THIN_CLOUD_CORRECTED = 8
+    TOP_RAISED_ABOVE_GROUND = 16
+    BASE_ASSUMED = 32
+    BASE_FROM_ERA5 = 64
+    MULTILAYER = 128
+    HIDDEN_BY_PARALLAX = 256
+
+
+def flag_attrs(flags: type[IntEnum] | type[IntFlag]) -> dict[str, Any]:
+    """Describe an enumeration as CF does: bits as int16, and plain values as int8.
+
+    Examples
+    --------
+    >>> flag_attrs(Status)["flag_meanings"]
+    'clear cloudy unscanned space'
+    """
+    key, dtype = ("flag_masks", "i2") if issubclass(flags, IntFlag) else ("flag_values", "i1")
+    meanings = " ".join(name.lower() for name in flags.__members__)
+    return {key: np.array(list(flags), dtype), "flag_meanings": meanings}
+
+
+def _named(name: str, units: str, standard_name: str = "") -> dict[str, Any]:
+    long_name = name.replace("_", " ")
+    return {"standard_name": standard_name or name, "long_name": long_name, "units": units}
+
+
+ATTRS: dict[str, dict[str, Any]] = {
+    "cloud_top_altitude": _named("cloud_top_altitude", "m"),
+    "cloud_base_altitude": _named("cloud_base_altitude", "m"),
+    "cloud_area_fraction": _named("cloud_area_fraction", "1"),
+    "surface_altitude": _named("surface_altitude", "m"),
+    "cloud_top_temperature": _named("cloud_top_temperature", "K", "air_temperature_at_cloud_top"),
+    "cloud_type": {"long_name": "cloud type", **flag_attrs(CloudType)},
+    "status": {"long_name": "what the satellite saw", **flag_attrs(Status)},
+    "quality_flag": {
+        "standard_name": "quality_flag",
+        "long_name": "how each value was obtained",
+        **flag_attrs(Quality),
+    },
+    "satellite_longitude": {"long_name": "longitude under the satellite", "units": "degree"},
+    PARALLAX: {"long_name": "whether clouds have been moved to their true places"},
+}
+
+
+def channel_attrs(wavelength: float, *, reflectance: bool) -> dict[str, Any]:
+    """Describe an imager's channel. Its ``wavelength``, in µm, is what xsky knows it by."""
+    if reflectance:
+        comment = "not divided by the cosine of the sun's zenith angle"
+        attrs = {"long_name": f"{wavelength:g} µm reflectance", "units": "1", "comment": comment}
+    else:
+        attrs = {
+            "standard_name": "toa_brightness_temperature",
+            "long_name": f"{wavelength:g} µm brightness temperature",
+            "units": "K",
+        }
+    return {**attrs, "wavelength": float(wavelength)}

@@ -1,0 +1,71 @@
+"""Reading a field on latitudes and longitudes at any places."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from xsky.core.sphere import wrap_longitude
+
+Floats = NDArray[np.float32]
+
+
+class Sampler:
+    """Bilinear interpolation that leaves NaN out of the weights, and closes a global grid.
+
+    Parameters
+    ----------
+    rows, columns
+        The field's latitudes and longitudes, ascending.
+    latitude, longitude
+        The places, which broadcast. Those more than half a step beyond the field get NaN.
+
+    Examples
+    --------
+    >>> at = Sampler([0, 1], [0, 120, 240], latitude=[0.5, 0.5, 2], longitude=[-60, 60, 0])
+    >>> at(np.array([[1, np.nan, 3], [1, np.nan, 3]]))
+    array([ 2.,  1., nan], dtype=float32)
+    """
+
+    def __init__(
+        self, rows: ArrayLike, columns: ArrayLike, *, latitude: ArrayLike, longitude: ArrayLike
+    ) -> None:
+        north, east = np.asarray(rows, float), np.asarray(columns, float)
+        width, step = len(east), _step(east)
+        if east[-1] - east[0] + 1.5 * step > 360 > east[-1] - east[0]:
+            east, step = np.append(east, east[0] + 360), 0
+        row, above, self._up = _locate(north, np.asarray(latitude, float))
+        left, right, self._across = _locate(east, wrap_longitude(longitude, east[0] - step / 2))
+        self._corners = [r * width + c % width for r in (row, above) for c in (left, right)]
+
+    @property
+    def inside(self) -> NDArray[np.bool_]:
+        """Whether the field reaches each place."""
+        return np.asarray(np.isfinite(self._up) & np.isfinite(self._across))
+
+    def __call__(self, field: NDArray[Any], *, share: float = 0.0) -> Floats:
+        """Sample the last two axes; NaN unless values carry more than `share` of the weight."""
+        flat = field.reshape(*field.shape[:-2], -1)
+        up, across = self._up, self._across
+        weights = (a * b for a in (1 - up, up) for b in (1 - across, across))
+        total = weight = np.float32(0)
+        for corner, part in zip(self._corners, weights, strict=True):
+            values = flat.take(corner, axis=-1).astype(np.float32, copy=False)
+            total, weight = total + np.nan_to_num(values) * part, weight + ~np.isnan(values) * part
+        return np.asarray(total / np.where(weight > share, weight, np.float32("nan")))
+
+
+def _step(axis: NDArray[np.float64]) -> float:
+    return float(np.ptp(axis) / (len(axis) - 1)) if len(axis) > 1 else 0.25
+
+
+def _locate(
+    axis: NDArray[np.float64], places: NDArray[np.float64]
+) -> tuple[NDArray[np.intp], NDArray[np.intp], Floats]:
+    """Give the points on either side of each place, and the weight of the second."""
+    position = np.interp(places, axis, np.arange(len(axis)))
+    margin = _step(axis) * 0.501
+    inside = (places >= axis[0] - margin) & (places <= axis[-1] + margin)
+    first = np.where(inside, position, 0).astype(np.intp)
+    weight = np.where(inside, position - first, np.nan).astype(np.float32)
+    return first, np.minimum(first + 1, len(axis) - 1), weight

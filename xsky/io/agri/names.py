@@ -1,0 +1,98 @@
+"""What the names of AGRI files say, so that an archive is sorted without being opened."""
+
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from xsky.core.errors import FileError, XskyError, XskyWarning
+from xsky.io.listing import Paths, list_files
+from xsky.io.period import Period
+
+LEVEL_1 = "FDI"
+PRODUCTS = (LEVEL_1, "CTH", "CTT", "CLM", "CFR")
+
+_NAME = re.compile(
+    r"(?P<platform>FY4[AB])-_AGRI--_N_(?P<region>\w{4})_(?P<position>\d{4}[EW])_L[12]-_"
+    r"(?P<product>\w{3})[\w-]_\w{4}_NOM_(?P<start>\d{14})_\d{14}_(?P<size>\w{5})_V\w{4}"
+    r".*\.(HDF5?|H5|NC4?)$"
+)
+_EXAMPLE = "FY4A-_AGRI--_N_DISK_1047E_L1-_FDI-_MULT_NOM_<start>_<end>_4000M_V0001.HDF"
+
+
+@dataclass(frozen=True)
+class AgriFile:
+    """One product of one scan. `stamp` changes whenever the file does."""
+
+    path: str
+    stamp: tuple[int, int]
+    platform: str
+    region: str
+    position: str
+    product: str
+    start: np.datetime64
+
+    @property
+    def view(self) -> tuple[str, str, bool]:
+        """What the files that share a geometry have in common."""
+        return self.position, self.region, self.product == LEVEL_1
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """Turn a library's complaint into one that names the file."""
+        try:
+            yield
+        except XskyError:
+            raise
+        except (OSError, KeyError, ValueError, IndexError, RuntimeError) as error:
+            cause = f"it is damaged, or is not the {self.platform} {self.product} file that its "
+            cause += f"name says ({error})"
+            raise FileError(self.path, cause, "Download it again, or leave it out.") from None
+
+
+def find_scans(source: Paths, period: Any = None) -> list[dict[str, AgriFile]]:
+    """Give each scan's files by product, in time order. Of two versions, the later is kept."""
+    listed, files, others = list_files(source), [], []
+    remedy = f"Give 4 km {', '.join(PRODUCTS)} files under their own names, such as {_EXAMPLE}."
+    for path, named in listed.items():
+        match = _NAME.search(path.name.upper())
+        if match and match["product"] in PRODUCTS and match["size"] == "4000M":
+            files.append((match[0], _describe(path, match)))
+        elif match:
+            others.append(path)
+        elif named:
+            raise FileError(path, "its name is not that of an FY-4A or FY-4B AGRI file", remedy)
+    if not files:
+        raise FileError(next(iter(others or listed)), "xsky reads no such AGRI product", remedy)
+    if others := [path for path in others if "_GEO-" not in path.name.upper()]:
+        message = f"Left out {len(others)} files of other products or sizes, such as {others[0]}."
+        warnings.warn(message, XskyWarning, stacklevel=3)
+
+    scans: dict[np.datetime64, dict[str, AgriFile]] = {}
+    for _, file in sorted(files, key=lambda pair: pair[0]):
+        if file.platform != files[0][1].platform:
+            cause = f"it is from {file.platform}, but other files are from {files[0][1].platform}"
+            raise FileError(file.path, cause, "Open each satellite's files separately.")
+        scans.setdefault(file.start, {})[file.product] = file
+    times = np.array(sorted(scans))
+    span = Period() if period is None else Period.parse(period, utc=True)
+    if not len(chosen := times[span.of(times)]):
+        first, last = times[[0, -1]].astype("M8[s]")
+        raise XskyError(f"No scan is from {span} UTC. Choose a period from {first} to {last}.")
+    return [scans[time] for time in chosen]
+
+
+def _describe(path: Path, match: re.Match[str]) -> AgriFile:
+    try:
+        start = np.datetime64(datetime.strptime(match["start"], "%Y%m%d%H%M%S"), "ns")
+    except ValueError:
+        raise FileError(path, f"{match['start']} is not a time", "Restore its name.") from None
+    info = path.stat()
+    fields = {key: match[key] for key in ("platform", "region", "position", "product")}
+    return AgriFile(str(path), (info.st_size, info.st_mtime_ns), start=start, **fields)
