@@ -16,20 +16,21 @@ from visibility_sites import held_out, open_site, scores
 
 from xsky.visibility.methods import METHODS
 
-# A network gets about 40,000 samples at each site, and keeps its best epoch.
-EPOCHS = {"highway": 80, "debilt": 400, "airport-split": 35, "airport-blocks": 35}
+# Each network keeps its best epoch. An epoch of the strips repeats the rarer grades' frames.
+SITES = ["highway", "debilt", "airport-split", "airport-blocks"]
+EPOCHS = {"strips": [80, 400, 35, 35], "uresnet": [160, 400, 300, 35]}
 SHOWN = ["log_error", "fog_accuracy", "grade_accuracy", "r_squared", "mean_relative_error"]
 
 
 def run(name, method, fold):
-    options = {"epochs": EPOCHS[name]} if method in ("strips", "uresnet") else {}
+    options = {"epochs": EPOCHS[method][SITES.index(name)]} if method in EPOCHS else {}
     with dask.config.set(scheduler="synchronous"):
         return held_out(open_site(name), fold, method=method, **options)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sites", nargs="+", default=list(EPOCHS), choices=list(EPOCHS))
+    parser.add_argument("--sites", nargs="+", default=SITES, choices=SITES)
     parser.add_argument("--methods", nargs="+", default=METHODS, choices=METHODS)
     parser.add_argument("--jobs", type=int, default=1, help="folds to fit at once")
     args = parser.parse_args()

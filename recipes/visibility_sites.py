@@ -1,6 +1,8 @@
 """The three real visibility sites under XSKY_DATA, and how methods are scored on them."""
 
+import argparse
 import os
+import sys
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,10 +13,11 @@ import xarray as xr
 
 import xsky
 from xsky.visibility.scoring import measures
+from xsky.workflows.visibility import write_figure
 
 LOWEST_LABEL = 50.0  # metres
 
-# The text bar holds a clock. The landmarks' boxes are model-labelled; their distances are KNMI's.
+# The text bar holds a clock.
 DEBILT = xsky.Camera(
     name="debilt",
     latitude=52.1093,
@@ -64,7 +67,7 @@ def open_site(name):
 
 
 def held_out(site, fold, **options):
-    """Fit to the other folds, and give the series of this one. Neither step sees the other's frames."""
+    """Fit to the other folds, and give the series of this one, from its own frames alone."""
     out = site.folds == fold
     with warnings.catch_warnings(action="ignore", category=xsky.XskyWarning):
         model = xsky.visibility.fit(
@@ -88,3 +91,19 @@ def scores(site, series):
         "flagged": float(series.visibility.isnull().mean()),
         "frames": observed.size,
     }
+
+
+def study(name, method, *, epochs=None):
+    """Run one paper's method on a site: print its scores beside the default's, and draw them."""
+    parser = argparse.ArgumentParser(description=sys.modules["__main__"].__doc__)
+    parser.add_argument("--figure", default=f"{method}.png", type=Path)
+    if epochs:
+        parser.add_argument("--epochs", default=epochs, type=int)
+    options = vars(parser.parse_args())
+    figure, site = options.pop("figure"), open_site(name)
+    series = cross_validate(site, method=method, **options)
+    rows = {method: scores(site, series), "tiles": scores(site, cross_validate(site))}
+    print(pd.DataFrame(rows).round(3))
+    write_figure(series, figure, xsky.visibility.score(series, site.observed, tolerance="0s"))
+    print(f"Wrote {figure}.")
+    return site, series

@@ -21,7 +21,7 @@ def duration(name: str, value: Any) -> np.timedelta64:
     """
     try:
         if not str(value).replace(".", "").isdigit() and (span := pd.Timedelta(value)).value >= 0:
-            return span.as_unit("ns").to_timedelta64()
+            return np.timedelta64(span.value, "ns")
     except (TypeError, ValueError):
         pass
     raise XskyError(f"{name}={value!r} is not a length of time. Give one such as '30s' or '10min'.")

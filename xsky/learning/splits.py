@@ -42,7 +42,7 @@ def time_folds(times: Any, *, hold_out: Any = "auto", seed: int = 0) -> NDArray[
         blocks = np.random.default_rng(seed).permutation(len(instants))[rank]
     else:
         length = duration("hold_out", "1D" if hold_out == "auto" else hold_out).astype(np.int64)
-        blocks = moments // max(length, 1)
+        blocks = moments // max(int(length), 1)
         if hold_out == "auto" and len(np.unique(blocks)) < FOLDS:
             blocks = rank * FOLDS * _BLOCKS_PER_FOLD // len(instants)
     distinct, number = np.unique(blocks, return_inverse=True)

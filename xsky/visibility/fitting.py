@@ -95,7 +95,7 @@ def fit(
 
     runs = map_runs(partial(_extract, chosen, view), image, positions=positions, longest=128)
     inputs, thumbnails = map(np.concatenate, zip(*dask.compute(*runs), strict=True))
-    scene, flags, excused = _screen(thumbnails, metres, ticks(times))
+    scene, flags, clarity, excused = _screen(thumbnails, metres, ticks(times))
     good = flags == 0
     faults = Quality(int(np.bitwise_or.reduce(flags))).name
     _require_enough(good.sum(), f"are free of faults ({faults})", "Look at the frames and masks.")
@@ -112,12 +112,15 @@ def fit(
     fitted = chosen.fit(Examples(inputs[good], np.log(metres), ticks(times), folds, seed))
     checked = ~np.isnan(fitted.held_out)
     errors = {"estimate": fitted.held_out[checked], "observed": np.log(metres[checked])}
+    # A model that has never seen fog cannot vouch for frames hazier than nearly all that it has.
+    haziest = 0.95 * np.quantile(np.nan_to_num(clarity[good]), 0.1)
     preprocessing = {
         "camera": (Camera.of(image) or Camera()).name,
         "view": view.describe(),
         "options": {name: getattr(chosen, name) for name in chosen.preprocessing},
         "memory_seconds": fitted.memory,
         "excused_flags": int(excused),
+        "least_clarity": float(haziest) if metres.min() >= FOG_LIMIT else 0.0,
         "label_spread": labels.spread,
     }
     training = {
@@ -164,8 +167,8 @@ def _balanced(metres: Floats, most: int) -> NDArray[np.int64]:
 
 def _screen(
     thumbnails: Pixels, metres: Floats, moments: NDArray[np.int64]
-) -> tuple[Scene, NDArray[np.int64], Quality]:
-    """Learn the scene, and give each frame's faults and the tests that do not suit this camera.
+) -> tuple[Scene, NDArray[np.int64], Floats, Quality]:
+    """Give the scene, each frame's faults and clarity, and the tests that do not suit the camera.
 
     Where fog leaves nothing in view, it looks like a fault. A test is excused if it keeps firing,
     and nearly always when the meter reads fog.
@@ -174,14 +177,14 @@ def _screen(
     clearest = everyone[metres >= np.sort(metres)[-max(len(metres) // 8, FEWEST_FRAMES)]]
     sample = np.union1d(spread_out(everyone, SAMPLE // 2), spread_out(clearest, SAMPLE // 2))
     scene = Scene.learn([Look(thumbnails[index]) for index in sample])
-    flags = np.array([scene.judge(Look(thumbnail))[0] for thumbnail in thumbnails], np.int64)
+    flags, clarity = map(np.array, zip(*(scene.judge(Look(t)) for t in thumbnails), strict=True))
     excused, suspect = Quality.GOOD, np.isin(flags, _LIKE_FOG)
     if suspect.sum() >= max(len(flags) / 20, FEWEST_FRAMES) and (
         np.mean(metres[suspect] < FOG_LIMIT) >= 0.9
     ):
         excused = Quality(int(np.bitwise_or.reduce(flags[suspect])))
     stuck = frozen(np.stack([signature(thumbnail) for thumbnail in thumbnails]), moments)
-    return scene, flags & ~int(excused) | stuck * Quality.FROZEN, excused
+    return scene, flags & ~int(excused) | stuck * Quality.FROZEN, clarity, excused
 
 
 def _require_enough(count: int, condition: str, remedy: str) -> None:

@@ -8,16 +8,17 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from xsky.core.camera import site_coords
-from xsky.core.clock import require_same_clock
+from xsky.core.clock import FLAG, clock_of, mark, require_same_clock, to_utc
 from xsky.core.errors import XskyError
 from xsky.core.sphere import distance
-from xsky.learning.pairing import pair_by_time
+from xsky.learning.pairing import duration, pair_by_time
 from xsky.visibility.view import Floats
 
 BESIDE = 1000.0  # metres within which a meter is the camera's own
 
 _METRES = {"m", "metre", "metres", "meter", "meters"}
 _NEIGHBOURS = 4
+_SIMULTANEOUS = np.timedelta64(15, "m")  # stations of a network report at different minutes
 _AGREEMENT = 2.0  # the greatest ratio between meters that agree
 _LEAST_SPREAD = 0.25  # in log visibility: air between agreeing meters still differs from theirs
 
@@ -44,34 +45,39 @@ def label(
     Reports are taken from the meter beside the camera, or else from those within `radius`.
     """
     readings = readings_of(observed)
+    # Bare times state no zone, and so can be a camera's own. Those from a CF file are UTC.
+    bare = FLAG not in readings.coords and "units" not in readings["time"].encoding
+    if isinstance(readings["time"].dtype, pd.DatetimeTZDtype):
+        utc, _ = to_utc(readings["time"].variable.data, None)
+        readings = readings.assign_coords(time=(readings.dims, utc))
+    elif bare and clock_of(frames) == "unzoned":
+        readings = mark(readings, False)
     require_same_clock(frames, readings)
     times = np.atleast_1d(frames["time"].to_numpy())
     stations = _by_distance(frames, readings, trusted=isinstance(observed, xr.DataArray))
-    paired = {}
-    for name, (metres_away, own) in stations.items():
-        if metres_away > max(radius, BESIDE) or len(paired) == _NEIGHBOURS:
-            break
-        positions, chosen = pair_by_time(times, own["time"].to_numpy(), tolerance=tolerance)
-        values = own.to_numpy()[chosen].astype(float)
-        if len(positions) and metres_away <= BESIDE:
-            return Labels(positions, values, stations=(name,))
-        if len(positions):
-            paired[name] = pd.Series(values, positions)
 
-    name, (nearest, own) = next(iter(stations.items()))
-    if nearest <= BESIDE and not paired:
+    name, (nearest, first) = next(iter(stations.items()))
+    for beside, (metres_away, own) in stations.items():
+        if metres_away <= BESIDE:
+            positions, chosen = pair_by_time(times, own["time"].to_numpy(), tolerance=tolerance)
+            if len(positions):
+                return Labels(positions, own.to_numpy()[chosen].astype(float), stations=(beside,))
+    if nearest <= BESIDE:
         raise XskyError(
             f"No frame lies within {tolerance} of an observation: the frames run from "
-            f"{_span(times)}, and the observations from {_span(own['time'].to_numpy())}. "
+            f"{_span(times)}, and the observations from {_span(first['time'].to_numpy())}. "
             "Check both time zones, or give a longer tolerance=."
         )
-    if len(paired) < 2:
+    near = {name: own for name, (metres_away, own) in stations.items() if metres_away <= radius}
+    table = _side_by_side(times, near, max(duration("tolerance", tolerance), _SIMULTANEOUS))
+    if table.shape[1] < 2:
+        rest = f", and fewer than two within {radius / 1000:g} km report at the frames' times"
         raise XskyError(
             f"No meter stands beside the camera (the nearest, {name!r}, is {nearest / 1000:.1f} km "
-            f"away), and fewer than two within {radius / 1000:g} km reported at the frames' times. "
-            "Give a larger radius= to fit, or trust one meter by passing its visibility alone."
+            f"away){rest if radius else ''}. To trust one meter anyway, pass its visibility alone"
+            f"{'; or give a larger radius=' if radius else ''}."
         )
-    return _consensus(pd.DataFrame(paired), np.array([stations[name][0] for name in paired]))
+    return _consensus(table, np.array([stations[name][0] for name in table.columns]))
 
 
 def readings_of(observed: xr.DataArray | xr.Dataset) -> xr.DataArray:
@@ -150,13 +156,31 @@ def _by_distance(
     return nearest
 
 
+def _side_by_side(
+    times: NDArray[np.datetime64], stations: dict[str, xr.DataArray], reach: np.timedelta64
+) -> pd.DataFrame:
+    """Give the nearest meters' readings (columns) for the frames nearest the fullest one's."""
+    pairs = {
+        name: pair_by_time(times, own["time"].to_numpy(), tolerance=reach)[0]
+        for name, own in stations.items()
+    }
+    names = [name for name in stations if len(pairs[name])][:_NEIGHBOURS]
+    positions = max((pairs[name] for name in names), key=len, default=np.empty(0, np.int64))
+    columns = {}
+    for name in names:
+        own = stations[name]
+        rows, chosen = pair_by_time(times[positions], own["time"].to_numpy(), tolerance=reach)
+        columns[name] = pd.Series(own.to_numpy()[chosen].astype(float), positions[rows])
+    return pd.DataFrame(columns)
+
+
 def _consensus(metres: pd.DataFrame, distances: Floats) -> Labels:
     """Average the meters (columns) at times when two or more report, and all of them agree."""
-    log = np.log(metres.sort_index())
+    log, names = metres.sort_index().apply(np.log), tuple(map(str, metres))
     log = log[(log.count(axis=1) > 1) & (log.max(axis=1) - log.min(axis=1) <= np.log(_AGREEMENT))]
     if log.empty:
         raise XskyError(
-            f"The meters near the camera ({', '.join(metres)}) never agree within a factor of "
+            f"The meters near the camera ({', '.join(names)}) never agree within a factor of "
             f"{_AGREEMENT:g} at the frames' times. Give a longer record, or a smaller radius=."
         )
     weights = log.notna() / distances
@@ -167,7 +191,7 @@ def _consensus(metres: pd.DataFrame, distances: Floats) -> Labels:
         log.index.to_numpy(),
         np.exp(mean.to_numpy()),
         float(np.hypot(spread, _LEAST_SPREAD)),
-        tuple(metres),
+        names,
     )
 
 

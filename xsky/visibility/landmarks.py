@@ -1,7 +1,7 @@
 """Visibility from the contrast of landmarks at known distances, with no meter.
 
 By Koschmieder's law, an object at distance d has contrast ``C = C0 exp(-ln(20) d / visibility)``
-against the sky behind it. C0, its contrast from close by, is inferred from the camera's clearest
+against what is behind it. C0, its contrast from close by, is inferred from the camera's clearest
 frames. The landmarks' likelihoods are multiplied over a grid of visibilities, so that those which
 are lost in the fog, or too near to be dimmed, say no more than they know.
 """
@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from xsky.core.errors import XskyError
 from xsky.core.fog import FOG_LIMIT
@@ -19,25 +20,25 @@ from xsky.visibility.interval import ENDS
 from xsky.visibility.view import Floats, View, Window
 
 _GRID = np.geomspace(10, 50_000, 512)  # metres
-_LINEAR = (np.arange(256) / 255) ** 2.2  # undoes a camera's usual gamma
-_NOISE = 0.03  # of a contrast, from an uneven sky
-_LIGHT = 0.08  # the share by which a contrast changes with the light
-_USUAL, _USUAL_SPREAD = 0.85, 0.15  # C0 of the shaded side of a tree or a building
-_DARKEST_SKY = 60  # grey level
+_LINEAR = (np.arange(1, 257) / 256) ** 2.2  # undoes a camera's usual gamma
+_NOISE = 0.05  # of a contrast, from an uneven sky
+_LIGHT = 0.15  # the share by which a contrast changes with the light
+_USUAL, _USUAL_SPREAD = 0.8, 0.15  # C0 of a tree or a building
+_LENS = 0.2  # the error in log visibility that all landmarks share, from glare and tone curves
+_BLUR = np.exp(-0.5 * (np.arange(-60, 61) * np.log(_GRID[1] / _GRID[0]) / _LENS) ** 2)
 
 
 @dataclass(frozen=True, eq=False)
 class Sights:
-    """Where the landmarks and the sky above them lie, in frames shrunk by `factor`."""
+    """Where the landmarks, with some of what lies above each, are in frames shrunk by `factor`."""
 
     factor: int
     distances: Floats
-    objects: tuple[Window, ...]
-    skies: tuple[Window, ...]
+    windows: tuple[Window, ...]
 
     @classmethod
     def of(cls, view: View, landmarks: tuple[Landmark, ...]) -> Self:
-        """Place the landmarks that are in view, shrinking frames only so far as leaves them 4 px."""
+        """Place the landmarks that are in view, leaving the smallest 4 pixels a side."""
         seen = [(mark, window) for mark in landmarks if (window := view.window(mark.box))]
         if not seen:
             raise XskyError(
@@ -46,18 +47,23 @@ class Sights:
             )
         smallest = min(side.stop - side.start for _, window in seen for side in window)
         factor = min(1 << max((smallest // 4).bit_length() - 1, 0), view.factor)
-        objects = tuple(filter(None, (view.window(mark.box, factor) for mark, _ in seen)))
-        skies = tuple((slice(0, max(rows.start, 1)), columns) for rows, columns in objects)
-        return cls(factor, np.array([mark.distance for mark, _ in seen]), objects, skies)
+        windows = tuple(
+            (slice(max(rows.start - (rows.stop - rows.start + 1) // 2, 0), rows.stop), columns)
+            for rows, columns in filter(None, (view.window(mark.box, factor) for mark, _ in seen))
+        )
+        return cls(factor, np.array([mark.distance for mark, _ in seen]), windows)
 
     def contrasts(self, grey: Pixels) -> Floats:
-        """Give each landmark's contrast, or NaN if the scene is lit by lamps and not by the sky."""
-        dark = np.array([_level(grey[window], 0.25) for window in self.objects])
-        sky = np.array([_sky(grey[window]) for window in self.skies])
-        typical = np.median(sky)
-        if typical < _DARKEST_SKY or _level(grey, 0.999) > 1.7 * typical:
-            return np.full(len(dark), np.nan)
-        return np.asarray(1 - _LINEAR[dark] / _LINEAR[np.maximum(sky, 1)])
+        """Give each landmark's contrast, or NaN if the scene is lit by lamps and not by the sky.
+
+        It is taken between the dark and the bright parts of the window. A dark thing is thus seen
+        against the sky, and a white one in sunshine against its own shadows.
+        """
+        middle, high, highest = _levels(grey, (0.5, 0.8, 0.999))
+        if high < 50 or (middle < 100 and highest > 1.6 * high):
+            return np.full(len(self.windows), np.nan)
+        dark, bright = np.transpose([_levels(grey[window], (0.1, 0.9)) for window in self.windows])
+        return np.asarray(1 - _LINEAR[dark] / _LINEAR[bright])
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +100,8 @@ class Koschmieder:
     def __call__(self, contrasts: Floats) -> Floats:
         """Give visibility, its lower and upper ends, and the probability of fog."""
         chance = _chances(contrasts, self.expected, self.deviation, np.ones(len(_GRID)))
-        cumulative = np.cumsum(chance) - chance / 2
+        chance = np.convolve(chance, _BLUR, "same")
+        cumulative = (np.cumsum(chance) - chance / 2) / chance.sum()
         metres = np.interp([0.5, *ENDS], cumulative, _GRID)
         return np.append(metres, np.interp(FOG_LIMIT, _GRID, cumulative))
 
@@ -107,11 +114,6 @@ def _chances(contrasts: Floats, expected: Floats, deviation: Floats, prior: Floa
     return np.asarray(chance / chance.sum())
 
 
-def _level(grey: Pixels, share: float) -> int:
-    """Give the grey level that `share` of the pixels do not exceed."""
-    return int(np.cumsum(np.bincount(grey.ravel())).searchsorted(share * grey.size))
-
-
-def _sky(above: Pixels) -> int:
-    """Give the sky's level from the nearer half of the picture above a landmark."""
-    return _level(above[len(above) // 2 :], 0.6)
+def _levels(grey: Pixels, shares: tuple[float, ...]) -> NDArray[np.int64]:
+    """Give the grey levels that those shares of the pixels do not exceed."""
+    return np.cumsum(np.bincount(grey.ravel())).searchsorted(np.multiply(shares, grey.size))

@@ -52,7 +52,7 @@ _SHIFT = 0.02  # of the picture's long side
 
 
 class Look:
-    """The fine and the coarse detail of a thumbnail, in log luminance, which exposure only shifts."""
+    """A thumbnail's fine and coarse detail, in log luminance, which exposure only shifts."""
 
     def __init__(self, grey: Pixels) -> None:
         self.grey = grey
@@ -123,16 +123,17 @@ class Lighting:
         """Say whether much of the fixed scene is gone in a way that fog does not explain."""
         gone, there = self.fixed & (agreement < 0.3), self.fixed & (agreement > 0.6)
         kept, brighter = look.coarse / self.coarse, look.brightness - self.brightness
+        brighter -= np.median(brighter[there] if there.any() else brighter)
+        replaced = gone & ((brighter < -0.5) | (kept > 0.7))
         # Fog that hid the ground at the camera's feet would have left nothing else untouched.
+        wiped = (kept < 0.7) & (gone | ((agreement < 0.3) & (abs(brighter) > 0.4)))
         untouched = (there & (kept > 0.7)).sum() >= _FEWEST_TILES
-        faded = (gone & (kept < 0.7))[_NEAR].sum() >= max(
-            self.fixed[_NEAR].sum() / 3, _FEWEST_TILES
+        covered = self.fixed[_NEAR].mean() > 0.5 and gone.sum() >= 0.8 * self.fixed.sum()
+        return (
+            covered
+            or _a_third(replaced, self.fixed)
+            or bool(untouched and _a_third(wiped[_NEAR], self.fixed[_NEAR]))
         )
-        darkened = brighter - np.median(brighter[there] if there.any() else brighter) < -0.5
-        replaced = (gone & (darkened | (kept > 0.7))).sum() >= max(
-            self.fixed.sum() / 3, _FEWEST_TILES
-        )
-        return bool((untouched and faded) or replaced)
 
     def alignment(self, look: Look) -> tuple[float, float]:
         """Give the best correlation with the scene where it was, and the best anywhere else."""
@@ -195,23 +196,23 @@ class Scene:
         if look.fault or not self.lightings:
             return look.fault, np.nan
         home, away = np.array([lighting.alignment(look) for lighting in self.lightings]).T
-        nearest = self.lightings[home.argmax()]
         if _has_moved(home.max(), away.max()):
-            return Quality.CAMERA_MOVED, np.nan
-        if home.max() < _UNRELATED and np.median(look.coarse - look.fine / 4) > _FAINTEST:
             return Quality.CAMERA_MOVED, np.nan
         if all(lighting.is_blurred(look) for lighting in self.lightings):
             return Quality.WET_LENS, np.nan
         agreements = [_tile_correlation(look.pattern, each.pattern) for each in self.lightings]
+        foreground = np.array([agreement[_NEAR].mean() for agreement in agreements])
+        unrelated = home.max() < _UNRELATED or (home.max() < 0.35 and foreground.max() < 0.1)
+        # White noise has a quarter as much coarse detail as fine, and is no scene.
+        if unrelated and np.median(look.coarse - look.fine / 4) > _FAINTEST:
+            return Quality.CAMERA_MOVED, np.nan
         pairs = list(zip(self.lightings, agreements, strict=True))
-        covered = home.max() < _UNRELATED and nearest.fixed[_NEAR].mean() > 0.5
         likely = compress(pairs, home >= home.max() - 0.05)
-        if covered or all(lighting.is_blocked(look, agreement) for lighting, agreement in likely):
+        if all(lighting.is_blocked(look, agreement) for lighting, agreement in likely):
             return Quality.VIEW_BLOCKED, np.nan
         # Lasting fog can pass for a lighting of its own. The foreground tells which lightings are
         # really this frame's, and the clearest of those is the standard.
-        near = np.array([agreement[_NEAR].mean() for agreement in agreements])
-        alike = compress(self.lightings, near >= near.max() - 0.2)
+        alike = compress(self.lightings, foreground >= foreground.max() - 0.2)
         return Quality.GOOD, float(np.fmin.reduce([lighting.clarity(look) for lighting in alike]))
 
     def _admits(self, look: Look) -> bool:
@@ -253,6 +254,10 @@ def frozen(signatures: Floats, ticks: NDArray[np.int64]) -> NDArray[np.bool_]:
     return np.asarray(ticks - ticks[since] >= FROZEN_AFTER)
 
 
+def _a_third(some: NDArray[np.bool_], of: NDArray[np.bool_]) -> bool:
+    return bool(some.sum() >= max(of.sum() / 3, _FEWEST_TILES))
+
+
 def _has_moved(home: float, away: float) -> bool:
     return away > max(0.35, 1.2 * home)
 
@@ -274,4 +279,4 @@ def spread_out(items: NDArray[np.int64], most: int) -> NDArray[np.int64]:
     >>> spread_out(np.arange(9), 3)
     array([0, 4, 8])
     """
-    return items[np.linspace(0, len(items) - 1, min(most, len(items))).round().astype(int)]
+    return items.take(np.linspace(0, len(items) - 1, min(most, len(items))).round().astype(int))

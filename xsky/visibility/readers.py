@@ -63,6 +63,7 @@ def read(frame: Frame, reader: Reader) -> Floats:
             method, predict = reader.model.built(_prepare)
             estimate, familiar = predict(method.extract(reader.view, frame, thumbnail))
             reading[ESTIMATE] = np.exp(estimate)
+            familiar &= not clarity < reader.model.preprocessing["least_clarity"]
             flag = Quality.GOOD if familiar or reader.transfer else Quality.UNFAMILIAR
     elif reader.law is None or contrasts is None:
         flag |= Quality.UNCALIBRATED

@@ -12,7 +12,7 @@ from xsky.learning.scores import confusion, log_error, mean, mean_relative_error
 from xsky.visibility.labels import label
 from xsky.visibility.view import Floats
 
-TOLERANCE = "2min"
+TOLERANCE = "5min"
 
 _MEANINGS = {
     "log_error": "mean of |ln(estimate / observed)|",

@@ -27,7 +27,7 @@ from xsky.visibility.readers import CLARITY, ESTIMATE, FLAG, SIGNATURE, WIDTH, R
 from xsky.visibility.view import Floats, View, in_time_order
 
 #: The further error, in log visibility, of a model on a camera that it has never seen.
-TRANSFER_SPREAD = 2.0
+TRANSFER_SPREAD = 3.0
 
 HOW_TO_CALIBRATE = (
     "For metres, fit a model to a meter or to nearby stations with xsky.visibility.fit(), or "

@@ -11,6 +11,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from xsky.core.camera import Camera
+from xsky.core.clock import FLAG
 from xsky.core.errors import XskyError
 from xsky.core.frames import image_of
 from xsky.core.regions import Mask
@@ -21,7 +22,8 @@ Window = tuple[slice, slice]
 
 _THUMBNAIL = 160  # the long side of a thumbnail has from this many pixels to twice as many
 _SMALLEST = 16  # pixels
-_LARGEST_DECODED_FACTOR = 8
+_PER_FRAME = (FLAG, "source", "source_frame")
+_LARGE = 1_500_000  # pixels
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,8 +70,10 @@ class View:
     def grey(self, frame: Frame, factor: int | None = None) -> Pixels:
         """Give the luma, shrunk by `factor`; by default, the thumbnail."""
         factor = factor or self.factor
-        decoded = min(factor, _LARGEST_DECODED_FACTOR)
-        return shrink(self._painted(frame.grey(decoded), decoded), factor // decoded)
+        # A JPEG's own luma is half the work of its colours, and is theirs wherever none is clipped.
+        large = len(self.columns) * len(self.rows) > _LARGE
+        luma = frame.grey() if large else cv2.cvtColor(frame.rgb(), cv2.COLOR_RGB2GRAY)
+        return self._painted(shrink(np.asarray(luma), factor), factor)
 
     def window(self, box: tuple[float, ...], factor: int = 1) -> Window | None:
         """Give the rows and columns of a box of camera pixels, or None if it is out of view."""
@@ -124,15 +128,27 @@ def in_time_order(ds: xr.Dataset) -> xr.DataArray:
     image = image_of(ds)
     if image["time"].dtype.kind not in "mM":
         raise XskyError("The frames have no times. Open them with xsky.open_camera().")
+    # What a single frame holds as scalars must run along its new time dimension.
+    scalars = [name for name in _PER_FRAME if name in image.coords and not image[name].ndim]
+    image = image.assign_coords(
+        {name: image[name].variable.set_dims({"time": len(image)}) for name in scalars}
+    )
     return image if image.get_index("time").is_monotonic_increasing else image.sortby("time")
 
 
 def shrink(grey: Pixels, factor: int) -> Pixels:
-    """Shrink a picture further, by means of blocks."""
-    if factor == 1:
-        return grey
-    size = -(-grey.shape[1] // factor), -(-grey.shape[0] // factor)
-    return np.asarray(cv2.resize(grey, size, interpolation=cv2.INTER_AREA))
+    """Give the means of blocks of `factor` pixels a side, a power of two.
+
+    Examples
+    --------
+    >>> shrink(np.array([[0, 4, 9], [8, 12, 9]], np.uint8), 2)
+    array([[6, 9]], dtype=uint8)
+    """
+    for _ in range(factor.bit_length() - 1):  # halving is OpenCV's fastest case by far
+        if any(odd := [size % 2 for size in grey.shape]):
+            grey = np.asarray(cv2.copyMakeBorder(grey, 0, odd[0], 0, odd[1], cv2.BORDER_REPLICATE))
+        grey = np.asarray(cv2.resize(grey, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA))
+    return grey
 
 
 def tile_means(values: Floats, tiles: tuple[int, int]) -> Floats:

@@ -42,7 +42,7 @@ class Regression(Method):
     def extract(self, view: View, frame: Frame, thumbnail: Pixels) -> Floats:
         """Give the saturation, and then the contrast of each region or candidate for one."""
         rgb = view.rgb(frame)
-        contrasts = contrast(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY))
+        contrasts = contrast(np.asarray(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)))
         if not self.regions:
             return np.append(saturation(rgb), tile_means(contrasts, _CANDIDATES))
         windows = [view.window(tuple(box)) for box in self.regions]

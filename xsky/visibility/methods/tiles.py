@@ -61,13 +61,11 @@ class Tiles(Method):
             memories = [float(duration("memory", self.memory) / np.timedelta64(1, "s"))]
 
         held_out = {key: np.empty(len(observed)) for key in product(memories, _PENALTIES)}
-        strangeness = np.empty(len(observed))
         for fold in np.unique(examples.folds):
             out = examples.folds == fold
             known = observed[~out]
             space = _space(inputs[~out], known)
             distances = _distances(space, inputs)
-            strangeness[out] = distances[out].min(axis=1)
             for memory in memories:
                 solve = _solver(distances[~out], known, ticks[~out], memory)
                 for penalty in _PENALTIES:
@@ -80,8 +78,10 @@ class Tiles(Method):
 
         memory, penalty = best = min(held_out, key=cost)
         space = _space(inputs, observed)
-        arrays = space | _solver(_distances(space, inputs), observed, ticks, memory)(penalty)
-        arrays["farthest"] = np.array(max(2 * np.quantile(strangeness, 0.98), 1.5))
+        distances = _distances(space, inputs)
+        arrays = space | _solver(distances, observed, ticks, memory)(penalty)
+        apart = np.where(examples.folds[:, None] == examples.folds, np.inf, distances).min(axis=1)
+        arrays["farthest"] = np.array(max(1.5 * np.quantile(apart, 0.95), 1.0))
         return Fitted(arrays, held_out[best], {"penalty": penalty}, memory)
 
     def predictor(self, arrays: Arrays) -> Predictor:

@@ -1,0 +1,69 @@
+import pickle
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import safetensors.numpy
+
+from xsky import FileError, XskyError, load_model
+from xsky.learning import Model
+from xsky.learning.model import as_model, write_arrays
+
+
+def example(scale=1):
+    arrays = {"table": scale * np.arange(6.0).reshape(2, 3).T, "limit": np.array(2)}
+    return Model(
+        task="t", method="m", preprocessing={"size": [4]}, scores={"r": 0.5}, arrays=arrays
+    )
+
+
+def test_a_model_comes_back_as_it_was(tmp_path):
+    example().save(tmp_path / "new/model.safetensors")
+    loaded = load_model(tmp_path / "new/model.safetensors")
+    assert (loaded.method, loaded.preprocessing, loaded.scores) == ("m", {"size": [4]}, {"r": 0.5})
+    np.testing.assert_equal(loaded.arrays, example().arrays)
+    assert loaded.token == example().token != example(2).token
+
+
+def test_a_file_of_format_1_opens(tmp_path):
+    header = (
+        '{"format_version": 1, "task": "t", "method": "m", "preprocessing": {}, "training": {}, '
+        '"scores": {"r": 0.5}}'
+    )
+    safetensors.numpy.save_file({"a": np.ones(2)}, tmp_path / "old", {"xsky": header})
+    assert load_model(tmp_path / "old").arrays["a"].tolist() == [1, 1]
+
+
+def test_other_files_are_refused_by_name(tmp_path):
+    example().save(tmp_path / "whole")
+    contents = {
+        "pickle": pickle.dumps(example()),
+        "cut": (tmp_path / "whole").read_bytes()[:-5],
+        "empty": b"",
+        "foreign": safetensors.numpy.save({"a": np.ones(2)}),
+    }
+    for name, content in contents.items():
+        (tmp_path / name).write_bytes(content)
+        with pytest.raises(FileError, match=f"{name}: it is not an xsky model"):
+            load_model(tmp_path / name)
+    write_arrays(tmp_path / "later", {"a": np.ones(1)}, {"format_version": 2})
+    with pytest.raises(FileError, match=r"version 2.*Upgrade"):
+        load_model(tmp_path / "later")
+    with pytest.raises(FileError, match="no such file"):
+        load_model(tmp_path / "absent")
+    with pytest.raises(XskyError, match="not a t model"):
+        as_model(tmp_path / "whole", "visibility")
+
+
+def test_copies_of_a_model_are_built_once_in_a_process():
+    calls = []
+
+    def build(model):
+        time.sleep(0.02)
+        calls.append(model)
+        return model.arrays["table"].sum()
+
+    with ThreadPoolExecutor(4) as pool:
+        assert set(pool.map(lambda _: example().built(build), range(8))) == {15}
+    assert (example(2).built(build), len(calls)) == (30, 2)

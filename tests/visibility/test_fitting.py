@@ -1,0 +1,145 @@
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+
+import xsky
+from xsky import XskyError, XskyWarning
+from xsky.core.clock import mark
+from xsky.simulate.fog import fog_frames, fog_weather
+from xsky.visibility import Quality, fit, score
+from xsky.visibility.labels import label
+from xsky.visibility.memory import trailing_mean
+
+SITE = xsky.Camera(name="north", latitude=31, longitude=121)
+
+
+def reports(**stations):
+    """Each station is given as (degrees north of the camera, readings)."""
+    parts = [
+        readings.assign_coords(station=name, latitude=31.0 + north, longitude=121.0)
+        .swap_dims(time="report")
+        .to_dataset(name="visibility")
+        for name, (north, readings) in stations.items()
+    ]
+    return xr.concat(parts, "report", coords="all")
+
+
+def test_follows_the_truth_on_unseen_days_and_nights(model, later, meter):
+    scores = score(later.sky.visibility(model), meter)
+    assert scores.log_error < 0.2
+    assert scores.fog_accuracy > 0.95
+    assert 0.65 < scores.coverage <= 1
+    assert scores.flagged == 0
+    assert model.scores["log_error"] == pytest.approx(float(scores.log_error), abs=0.1)
+
+
+def test_validation_does_not_reward_remembering_neighbours():
+    # The labels are noise that lasts a day, and so is the picture: there is nothing to learn.
+    rng, times = np.random.default_rng(0), xr.date_range("2021", periods=120, freq="2h")
+    seen, told = (xr.DataArray(rng.lognormal(7, 1.2, 10).repeat(12), {"time": times}) for _ in "ab")
+    frames = fog_frames(seen).load()
+    assert fit(frames, told).scores["log_error"] > 0.7
+    assert fit(frames, told, hold_out="random").scores["log_error"] < 0.3
+
+
+def test_memory_is_chosen_only_for_a_meter_that_lags():
+    times = xr.date_range("2021", periods=150, freq="3min", unit="ns")
+    air = xr.DataArray(np.random.default_rng(0).lognormal(7, 1, 150), {"time": times})
+    lagging = air.copy(data=np.exp(trailing_mean(np.log(air.values), times.asi8, 900)))
+    frames = fog_frames(air).load()
+    assert fit(frames, air).preprocessing["memory_seconds"] == 0
+    model = fit(frames[{"time": slice(100)}], lagging)
+    assert model.preprocessing["memory_seconds"] == 900
+    assert score(frames.sky.visibility(model).isel(time=slice(100, None)), lagging).log_error < 0.15
+
+
+def test_wrong_labels_and_dead_frames_do_not_spoil_a_fit(frames, later, meter):
+    spoilt, wrong = frames.isel(time=slice(120)).copy(deep=True), meter.copy()
+    spoilt.image[5::20], wrong[::17] = 0, 80
+    model = fit(spoilt, wrong[::-1])
+    assert model.training["faulty_frames"] == 6
+    assert score(later.sky.visibility(model), meter).log_error < 0.3
+
+
+def test_a_model_that_never_saw_fog_does_not_call_it_clear(meter):
+    clear = meter[:60].clip(min=5000)
+    with pytest.warns(XskyWarning, match="both fog and clear air"):
+        model = fit(fog_frames(clear), clear)
+    series = fog_frames(xr.full_like(meter[:3], 200)).sky.visibility(model)
+    assert (series.quality_flag == Quality.UNFAMILIAR).all()
+    assert series.visibility.isnull().all()
+
+
+def test_thinning_a_long_record_keeps_its_rare_fog(meter):
+    rare = meter.clip(min=2000)
+    rare[[7, 8, 9]] = 300
+    model = fit(fog_frames(rare), rare, max_frames=30)
+    assert (model.training["frames"], model.training["metres"][0]) == (30, 300)
+
+
+def test_nearby_meters_count_only_when_they_agree(frames, meter):
+    other = (1.21 * meter).where(meter.time.dt.hour >= 6, 5 * meter)
+    other["time"] = other.time - np.timedelta64(7, "m")
+    given = reports(a=(0.1, meter), b=(-0.1, other), far=(2, 9 * meter))
+    labels = label(SITE.attach(frames), given, tolerance="5min", radius=50_000)
+    assert labels.stations in (("a", "b"), ("b", "a"))
+    assert labels.positions.tolist() == np.flatnonzero(meter.time.dt.hour >= 6).tolist()
+    np.testing.assert_allclose(labels.metres, 1.1 * meter[labels.positions])
+
+
+def test_nearby_meters_give_a_wider_interval_than_the_cameras_own(frames, later, meter):
+    first, nearby = (
+        SITE.attach(frames.isel(time=slice(120))),
+        {"a": (0.1, meter), "b": (0.2, meter)},
+    )
+    models = fit(first, reports(own=(0.001, meter), **nearby)), fit(first, reports(**nearby))
+    assert [model.training["stations"] for model in models] == [["own"], ["a", "b"]]
+    own, borrowed = (later.sky.visibility(model).load() for model in models)
+    assert score(borrowed, meter).log_error < 0.2
+    assert (borrowed.visibility_upper > own.visibility_upper).all()
+    assert (borrowed.visibility_lower < own.visibility_lower).all()
+
+
+def test_reports_that_cannot_label_are_refused(frames, meter):
+    placed, two = SITE.attach(frames), reports(a=(0.1, meter), b=(0.2, meter))
+    for ds, given, message in [
+        (frames, two, "latitude and longitude"),
+        (placed, reports(a=(0.1, meter)), r"'a', is 11.1 km away"),
+        (placed, reports(a=(0.1, meter), b=(0.2, 3 * meter)), "never agree"),
+        (placed, two.assign(is_camera=two.station == "b"), "fewer than two"),
+    ]:
+        with pytest.raises(XskyError, match=message):
+            fit(ds, given)
+
+
+def test_clocks(frames, meter):
+    def positions(ds, observed):
+        return label(ds, observed, tolerance="1min").positions.tolist()
+
+    unzoned = mark(frames, False)
+    assert positions(unzoned, meter[:2]) == [0, 1]  # neither states a zone
+    local = pd.DatetimeIndex(["2021-04-08 11:00"], tz="Asia/Shanghai")
+    assert positions(frames, xr.DataArray([500.0], {"time": local})) == [3]
+    for ds, observed in (unzoned, mark(meter, True)), (frames, mark(meter, False)):
+        with pytest.raises(XskyError, match="timezone="):
+            positions(ds, observed)
+
+
+@pytest.mark.parametrize(
+    ("change", "options", "message"),
+    [
+        (lambda m: m.values, {}, "Observations must be"),
+        (lambda m: m.assign_attrs(units="km"), {}, "in 'km'"),
+        (lambda m: (m / 1000).drop_attrs(), {}, "look like kilometres"),
+        (lambda m: m.where(m > 500, -9999), {}, "missing-value codes"),
+        (lambda m: m * np.nan, {}, "Every observation is missing"),
+        (lambda m: m[:4], {}, "Only 4 frames have a label"),
+        (lambda m: fog_weather(m.time + np.timedelta64(20, "m")), {}, "Check both time zones"),
+        (lambda m: m, {"method": "magic"}, "magic"),
+        (lambda m: m, {"epochs": 3}, "no option 'epochs'"),
+    ],
+)
+def test_bad_input_is_explained(frames, meter, change, options, message):
+    with pytest.raises(XskyError, match=message):
+        fit(frames, change(meter), **options)

@@ -1,0 +1,158 @@
+"""``xsky visibility``."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+import xsky
+from xsky.cli import common
+from xsky.io.results import check_result_path, write_result
+
+app = typer.Typer(no_args_is_help=True, help="Visibility in metres from a camera.")
+
+_METER, _NETWORKS = "Reading the meter", "Training the networks (strips, uresnet)"
+
+
+def _option(text: str, panel: str | None = None, *names: str) -> Any:
+    return typer.Option(*names, help=text, rich_help_panel=panel)
+
+
+Labels = Annotated[str, _option("The meter's file, folder or glob; or stations' reports.", _METER)]
+Column = Annotated[str | None, _option("The column that holds visibility.", _METER)]
+Units = Annotated[str | None, _option("Of visibility, if unstated: m, km or mi.", _METER)]
+LabelsTimezone = Annotated[
+    str | None, _option("The zone of the meter's clock; if unstated, --timezone.", _METER)
+]
+Tolerance = Annotated[str, _option("The longest time between a frame and its label.", _METER)]
+Plot = Annotated[Path | None, _option("A figure to write: .png, .pdf or .svg.")]
+
+
+@app.command()
+def fit(
+    sources: common.Sources,
+    labels: Labels,
+    output: Annotated[Path, _option("The model file.", None, "--output", "-o")] = Path(
+        "visibility.safetensors"
+    ),
+    method: Annotated[
+        Literal["tiles", "regression", "strips", "uresnet"], _option("The default, or a paper's.")
+    ] = "tiles",
+    hold_out: Annotated[str, _option("The blocks to validate on: 1D, 30min, random.")] = "auto",
+    memory: Annotated[str | None, _option("For tiles, the time to average over: 0min.")] = None,
+    seed: Annotated[int, _option("For all that is random.")] = 0,
+    column: Column = None,
+    units: Units = None,
+    labels_timezone: LabelsTimezone = None,
+    tolerance: Tolerance = "5min",
+    radius: Annotated[float, _option("Metres within which stations are near.", _METER)] = 50_000,
+    epochs: Annotated[int | None, _option("Passes over the frames.", _NETWORKS)] = None,
+    device: Annotated[str | None, _option("cpu or cuda; by default, a GPU.", _NETWORKS)] = None,
+    checkpoint: Annotated[Path | None, _option("A folder to resume from.", _NETWORKS)] = None,
+    camera: common.CameraOption = None,
+    start: common.StartOption = None,
+    timezone: common.TimezoneOption = None,
+    period: common.PeriodOption = None,
+    pattern: common.PatternOption = None,
+    frame_rate: common.FrameRateOption = None,
+    workers: common.WorkersOption = None,
+    scheduler: common.SchedulerOption = None,
+) -> None:
+    """Fit a model to a camera's frames and a meter, or the stations nearby."""
+    from xsky.workflows import visibility as workflow
+
+    check_result_path(output, (".safetensors",))
+    observed = workflow.open_labels(
+        labels, camera_timezone=timezone, timezone=labels_timezone, column=column, units=units
+    )
+    frames = _open(sources, camera, start, timezone, period, pattern, frame_rate)
+    own = {"memory": memory, "epochs": epochs, "device": device, "checkpoint": checkpoint}
+    options: dict[str, Any] = {name: value for name, value in own.items() if value is not None}
+    options |= {"tolerance": tolerance, "hold_out": hold_out, "radius": radius, "seed": seed}
+    with common.computing(workers, scheduler):
+        model = xsky.visibility.fit(frames, observed, method=method, **options)
+    model.save(output)
+    common.console.print(f"{workflow.describe_model(model)}\nWrote {output}.")
+
+
+@app.command()
+def run(
+    sources: common.Sources,
+    model: Annotated[
+        Path | None, _option("By default, the camera file's model or its landmarks.")
+    ] = None,
+    output: Annotated[Path, _option("The series: .csv, .nc or .zarr.", None, "--output", "-o")] = (
+        Path("camera-visibility.csv")
+    ),
+    every: Annotated[str | None, _option("Read one frame in each period, such as 1min.")] = None,
+    transfer: Annotated[bool, _option("Allow another camera's model.", None, "--transfer")] = False,
+    plot: Plot = None,
+    camera: common.CameraOption = None,
+    start: common.StartOption = None,
+    timezone: common.TimezoneOption = None,
+    period: common.PeriodOption = None,
+    pattern: common.PatternOption = None,
+    frame_rate: common.FrameRateOption = None,
+    workers: common.WorkersOption = None,
+    scheduler: common.SchedulerOption = None,
+) -> None:
+    """Estimate visibility from camera files or a cube."""
+    from xsky.workflows import visibility as workflow
+
+    check_result_path(output)
+    if plot:
+        check_result_path(plot, workflow.FIGURE_SUFFIXES)
+    frames = _open(sources, camera, start, timezone, period, pattern, frame_rate)
+    with common.computing(workers, scheduler), common.errors.status("Reading frames"):
+        series = frames.sky.visibility(model, every=every, transfer=transfer).compute()
+    write_result(series, output)
+    if plot:
+        workflow.write_figure(series, plot)
+    written = " and ".join(str(path) for path in (output, plot) if path)
+    common.console.print(f"{workflow.describe_series(series)}. Wrote {written}.")
+
+
+@app.command()
+def score(
+    series: Annotated[Path, typer.Argument(help="What 'xsky visibility run' wrote.")],
+    labels: Labels,
+    plot: Plot = None,
+    column: Column = None,
+    units: Units = None,
+    labels_timezone: Annotated[
+        str | None, _option("The zone of the meter's clock.", _METER)
+    ] = None,
+    tolerance: Tolerance = "5min",
+) -> None:
+    """Score a series against a meter. Use frames that the model was not fitted to."""
+    from xsky.workflows import visibility as workflow
+
+    if plot:
+        check_result_path(plot, workflow.FIGURE_SUFFIXES)
+    estimates = workflow.open_series(series)
+    observed = xsky.open_stations(labels, timezone=labels_timezone, column=column, units=units)
+    scores = xsky.visibility.score(estimates, observed, tolerance=tolerance)
+    common.console.print(f"On {int(scores['count']):,} frames:\n{workflow.describe_scores(scores)}")
+    if plot:
+        workflow.write_figure(estimates, plot, scores)
+        common.console.print(f"Wrote {plot}.")
+
+
+def _open(
+    sources: list[str],
+    camera: Path | None,
+    start: str | None,
+    timezone: str | None,
+    period: str | None,
+    pattern: str | None,
+    frame_rate: float | None,
+) -> Any:
+    return xsky.open_camera(
+        common.one_source(sources),
+        camera=camera,
+        start=start,
+        timezone=timezone,
+        period=common.parse_period(period),
+        pattern=pattern,
+        frame_rate=frame_rate,
+    )

@@ -1,0 +1,25 @@
+"""The horizontal axis of any picture that runs through time."""
+
+from typing import Any
+
+import matplotlib.dates as mdates
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from numpy.typing import NDArray
+
+from xsky.core.clock import clock_of
+
+
+def time_axis(ds: xr.Dataset | xr.DataArray, ax: Axes) -> NDArray[Any]:
+    """Label the horizontal axis for `ds`'s clock, and give its times as they are to be drawn."""
+    times, clock = np.atleast_1d(ds["time"].to_numpy()), clock_of(ds)
+    if clock == "elapsed":
+        ax.set_xlabel("seconds from the first frame")
+        return np.asarray(times / np.timedelta64(1, "s"))
+    ax.xaxis.set_major_locator(locator := mdates.AutoDateLocator())
+    ax.xaxis.set_major_formatter(mdates.ConciseDateFormatter(locator))
+    ax.set_xlabel("time (UTC)" if clock == "utc" else "time (camera's clock)")
+    if len(times) and times.min() == times.max():  # matplotlib would show four years
+        ax.set_xlim(times[0] + np.array([-5, 5], "m8[s]"))
+    return times

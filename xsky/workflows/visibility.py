@@ -1,0 +1,112 @@
+"""Visibility from files to files: labels, saved series, figures and summaries."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from xsky.core.atomic import replacing
+from xsky.core.clock import FLAG, clock_of
+from xsky.core.errors import FileError
+from xsky.io.stations import open_stations
+from xsky.learning.model import Model
+from xsky.visibility import Quality
+
+FIGURE_SUFFIXES = (".png", ".pdf", ".svg")
+
+_SHARES = (
+    "fog_accuracy",
+    "fog_recall",
+    "no_fog_recall",
+    "grade_accuracy",
+    "within_wmo",
+    "coverage",
+    "flagged",
+)
+
+
+def open_labels(
+    path: Any, *, camera_timezone: str | None, timezone: str | None, **options: Any
+) -> xr.Dataset:
+    """Open a meter's files. If their clock states no zone, it is the one given for the camera."""
+    reports = open_stations(path, timezone=timezone, **options)
+    if camera_timezone and clock_of(reports) == "unzoned":
+        return open_stations(path, timezone=camera_timezone, **options)
+    return reports
+
+
+def open_series(path: Path) -> xr.Dataset:
+    """Read a series that ``xsky visibility run`` wrote."""
+    try:
+        if path.suffix.lower() == ".csv":
+            table = pd.read_csv(path, dtype={"station": str})
+            series = table.set_index(
+                pd.to_datetime(table.pop("time"), format="ISO8601")
+            ).to_xarray()
+            series = series.set_coords([FLAG, "station", "latitude", "longitude"])
+        elif path.is_dir():
+            series = xr.load_dataset(path, engine="zarr", consolidated=False)
+        else:
+            series = xr.load_dataset(path, engine="netcdf4")
+        series[["visibility", "visibility_lower", "visibility_upper", "quality_flag"]]
+    except (OSError, KeyError, ValueError):
+        cause = (
+            "it is not a visibility series with dates" if path.exists() else "there is no such file"
+        )
+        raise FileError(path, cause, "Give a file written by 'xsky visibility run'.") from None
+    return series
+
+
+def write_figure(series: xr.Dataset, path: Path, scores: xr.Dataset | None = None) -> None:
+    """Draw a series; with `scores`, beside the meter, and with the scatter and confusion matrix."""
+    from matplotlib.figure import Figure
+
+    from xsky.render.visibility import plot_series, score_figure
+
+    if scores is None:
+        figure = Figure(figsize=(10, 3.8), layout="constrained")
+        plot_series(series, ax=figure.subplots())
+    else:
+        figure = score_figure(series, scores)
+    with replacing(path) as scratch:
+        figure.savefig(scratch, dpi=130)
+
+
+def describe_model(model: Model) -> str:
+    """Say what a model was fitted to, and how it did on the blocks held out."""
+    training = model.training
+    return (
+        f"Fitted {model.method!r} to {training['frames']:,} frames, from "
+        "{:,.0f} to {:,.0f} m; ".format(*training["metres"])
+        + f"{training['faulty_frames']:,} more were faulty.\n"
+        f"On {training['held_out_frames']:,} frames held out:\n{describe_scores(model.scores)}"
+    )
+
+
+def describe_series(series: xr.Dataset) -> str:
+    """Count a series' frames, its fog, and each kind of flag."""
+    flags = series["quality_flag"].to_numpy()
+    counts = {"frames": len(flags), "in fog": int((series["fog_grade"] >= 2).sum())}
+    for flag in Quality:
+        if count := int(np.count_nonzero(flags & flag)):
+            counts[str(flag.name).lower().replace("_", " ")] = count
+    return ", ".join(f"{count:,} {name}" for name, count in counts.items())
+
+
+def describe_scores(scores: xr.Dataset | dict[str, Any]) -> str:
+    """Give scores one to a line, leaving out any that had nothing to score."""
+    rows = {
+        name: f"{float(scores[name]):.3f}"
+        for name in ("log_error", "mean_relative_error", "r_squared")
+    }
+    rows |= {name: f"{float(scores[name]):.1%}" for name in _SHARES if name in scores}
+    if isinstance(scores, xr.Dataset):
+        by_grade = scores["accuracy_by_grade"].to_series()
+        rows |= {f"accuracy in {grade}": f"{share:.1%}" for grade, share in by_grade.items()}
+    lines = (
+        f"  {name.replace('_', ' ').replace('wmo', 'WMO'):<34}{text:>7}"
+        for name, text in rows.items()
+    )
+    return "\n".join(line for line in lines if "nan" not in line)
