@@ -85,6 +85,7 @@ AWKWARD = {
     "open_gop.hevc": lambda path: record(path, "libx265", HEVC),
     "mpeg4_b_frames.avi": lambda path: record(path, "mpeg4", {"bf": "2"}),
     "mpeg2.ts": lambda path: record(path, "mpeg2video", {"bf": "2"}),
+    "program_stream.mpg": lambda path: record(path, "mpeg2video", {"bf": "2"}),
     "vp9.webm": lambda path: record(path, "libvpx-vp9", {"g": "20", "cpu-used": "8"}),
     "mjpeg.avi": lambda path: record(path, "mjpeg", {}, pix_fmt="yuvj422p"),
     "uncompressed.avi": lambda path: record(path, "rawvideo", {}, pix_fmt="bgr24"),

@@ -26,7 +26,7 @@ EDITS = {
     "flip": lambda ds: ds.isel(x=slice(None, None, -1)),
     "crop": lambda ds: ds.isel(y=slice(2, None)),
     "roll": lambda ds: ds.roll(x=5).chunk(x=-1),
-    "swap bands": lambda ds: ds.isel(band=[2, 1, 0]),
+    "swap bands": lambda ds: ds.isel(band=[2, 1, 0]).assign_coords(band=ds.band),
     "tile": lambda ds: ds.chunk(x=40).assign(image=lambda tiled: tiled.image + 1),
     "blank": lambda ds: ds.where(ds.source_frame != 5, np.uint8(0)),
     "load": lambda ds: ds.compute(),
@@ -80,16 +80,17 @@ def test_runs_start_at_keyframes_and_cover_every_frame_once(ds):
     assert all(run[0] % 150 % 12 == 0 for run in runs)
 
 
-def test_a_jpeg_decoded_small_is_close_to_block_means(tmp_path):
+def test_a_jpegs_own_luma_is_that_of_its_colours(tmp_path):
     picture = np.add.outer(np.arange(61), np.arange(90))[..., None] + [0, 40, 90]
-    Image.fromarray(picture.astype("u1")).save(tmp_path / "a.jpg")
+    Image.fromarray(picture.astype("u1")).save(tmp_path / "a.jpg", quality=98)
     image = xsky.open_camera(tmp_path).image
-    small, means = (
-        map_frames(lambda f: f.grey(4), item, shape=(16, 23), dtype=float)
-        for item in (image, image.compute())
-    )
-    assert_allclose(small, means, atol=1)
-    assert means[0, 0, 0] == pytest.approx(3 + 0.587 * 40 + 0.114 * 90, abs=1)
+    for item in image, image.compute():
+        luma = map_frames(lambda f: f.grey(), item, shape=(61, 90), dtype=float)
+        assert_allclose(luma[0], picture @ [0.299, 0.587, 0.114], atol=1.5)
+
+
+def test_bands_are_taken_by_name(ds):
+    assert_array_equal(through(ds.image[:3, ..., ::-1]), ds.image[:3])
 
 
 def test_other_data_are_refused(ds):

@@ -39,6 +39,17 @@ def stills(folder, names, **options):
         ("cam_12-06-23_x_2130.avi", "%d-%m-%y_*_%H%M", "2023-06-12 21:30"),
         ("2023163.2130.avi", "%Y%j.%H%M", "2023-06-12 21:30"),
         ("1686605405.jpg", "%s", "2023-06-12 21:30:05Z"),
+        ("Screen 2023-06-12 at 9.30.05 PM.png", None, "2023-06-12 21:30:05"),
+        ("2023.06.12.21.30.05.avi", None, "2023-06-12 21:30:05"),
+        ("2023-6-2_21-30-05.avi", None, "2023-06-02 21:30:05"),
+        ("20230612_213005_123.jpg", None, "2023-06-12 21:30:05.123"),
+        ("20230612_133005UTC.avi", None, "2023-06-12 13:30:05Z"),
+        ("20230612T213005+0800.avi", None, "2023-06-12 13:30:05Z"),
+        ("20230612_213005_UTC+8.avi", None, "2023-06-12 13:30:05Z"),
+        ("20230612_213005-2135.avi", None, "2023-06-12 21:30:05"),
+        ("Wolf_20160530_094400_UTCp1.jpg", None, "2016-05-30 09:44"),
+        ("IMG_20230612_0001.jpg", None, None),
+        ("20230612_01_2130.avi", None, None),
         ("/a/20230612_2130/0001.jpg", None, None),
         ("20231399_213005.avi", None, None),
         ("01-02-2023_2130.avi", None, None),
@@ -60,6 +71,43 @@ def test_a_folder_a_glob_and_a_shuffled_list_agree(files):
     ds = xsky.open_camera(files[0].parent)
     for source in f"{files[0].parent}/*.avi", files[::-1], [*files, files[1]]:
         xr.testing.assert_identical(xsky.open_camera(source), ds)
+
+
+def test_linked_folders_are_followed_once(files, tmp_path):
+    (tmp_path / "day").symlink_to(files[0].parent)
+    (tmp_path / "loop").symlink_to(tmp_path)
+    for source in tmp_path, tmp_path / "*/*.avi":
+        assert xsky.open_camera(source).sizes["time"] == 150
+
+
+def test_a_date_that_was_not_understood_is_pointed_out(tmp_path):
+    stills(tmp_path, ["20230612_cam1_213005.png", "20230612_cam1_223005.png"])
+    with pytest.warns(xsky.XskyWarning, match="pattern="):
+        xsky.open_camera(tmp_path)
+
+
+def test_a_file_replaced_after_opening_is_not_read(tmp_path):
+    ds = xsky.open_camera(record(tmp_path / "a.mp4"))
+    record(tmp_path / "a.mp4", frames=pictures(seed=1))
+    with pytest.raises(xsky.FileError, match="changed since it was opened"):
+        ds.load()
+
+
+def test_joined_cameras_do_not_share_one_description(files):
+    east, west = (xsky.open_camera(files[0], camera=xsky.Camera(name=n)) for n in ("east", "west"))
+    both = xr.concat([east, west], "time", coords="different", compat="equals")
+    for frames in both, both.isel(time=slice(50, None)):
+        with pytest.raises(xsky.XskyError, match="several cameras"):
+            xsky.Camera.of(frames)
+
+
+def test_the_engine_never_gives_two_sets_of_files_one_dask_name(tmp_path):
+    recorder_folder(tmp_path, (5,))
+    earlier = xr.open_dataset(f"{tmp_path}/*.avi", engine="xsky", chunks={})
+    recorder_folder(tmp_path, (0,))
+    with pytest.raises(xsky.XskyError, match="would confuse"):
+        xr.open_dataset(f"{tmp_path}/*.avi", engine="xsky", chunks={})
+    assert earlier.sizes["time"] == 50
 
 
 def test_urls(files):

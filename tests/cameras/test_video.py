@@ -137,16 +137,35 @@ def test_a_truncated_file_is_named(tmp_path, name, kept):
         xsky.open_camera(path)
 
 
-def test_damage_inside_a_file_is_an_error_and_not_a_wrong_frame(tmp_path):
-    path = record(tmp_path / "a.mp4", frames=pictures(size=(320, 240)))
+@pytest.mark.parametrize("codec", ["libx264", "mjpeg"])
+def test_damage_inside_a_file_is_an_error_and_not_a_wrong_frame(tmp_path, codec):
+    options, frames = {"g": "12", "sc_threshold": "0"}, pictures(size=(320, 240))
+    path = record(tmp_path / "a.mp4", codec, options, frames=frames, pix_fmt="yuvj420p")
     with av.open(str(path)) as container:
         packet = list(container.demux(video=0))[24]
         at, size = packet.pos + packet.size // 2, packet.size // 2
     data = bytearray(path.read_bytes())
-    data[at : at + size] = bytes(size)
+    data[at : at + size] = b"\xff\xd9".ljust(size, b"\0")
     path.write_bytes(data)
     with pytest.raises(xsky.FileError, match=r"a\.mp4: the video is damaged"):
         xsky.open_camera(path).load()
+
+
+def test_an_unclosed_avi_and_a_stream_with_a_hole_are_refused(tmp_path):
+    data = record(avi := tmp_path / "a.avi").read_bytes()
+    avi.write_bytes(data[:4] + b"\xff" * 4 + data[8:])
+    data = record(stream := tmp_path / "a.ts", frames=pictures(size=(320, 240))).read_bytes()
+    hole = len(data) // 376 * 188
+    stream.write_bytes(data[:hole] + data[hole + 188 * 3 :])
+    for path, cause in (avi, "still being written"), (stream, "has lost data"):
+        with pytest.raises(xsky.FileError, match=cause):
+            xsky.open_camera(path)
+
+
+def test_a_title_that_is_not_utf8(tmp_path):
+    path = record(tmp_path / "a.avi", metadata={"title": "abcd"})
+    path.write_bytes(path.read_bytes().replace(b"abcd", "南京".encode("gbk")))
+    assert xsky.open_camera(path).sizes["time"] == 60
 
 
 def test_a_playlist_is_not_followed_to_other_files(tmp_path):

@@ -1,4 +1,5 @@
 import json
+import os
 import uuid
 
 import numpy as np
@@ -88,6 +89,30 @@ def test_files_that_follow_on_from_start_resume_at_the_right_time(tmp_path, cube
     parts[1].write_text("not a video")
     with pytest.raises(xsky.XskyError, match=r"part2\.mp4: its time follows"):
         xsky.write_cube(parts, tmp_path / "other.zarr", start="2023-06-12")
+
+
+def test_a_stream_taken_while_it_was_recorded_is_completed_later(files, tmp_path, cube):
+    whole = record(path := tmp_path / "20230612_213005.ts").read_bytes()
+    path.write_bytes(whole[: len(whole) // 376 * 188])
+    xsky.write_cube([files[0], path], cube)
+    path.write_bytes(whole)
+    xsky.write_cube([files[0], path, files[2]], cube)
+    assert_holds(cube, xsky.open_camera([files[0], path, files[2]]))
+
+
+def test_a_name_that_is_not_utf8_and_a_users_attributes(tmp_path, cube):
+    path = record(tmp_path / "a.mp4").rename(tmp_path / os.fsdecode("南京.mp4".encode("gbk")))
+    xsky.write_cube(xsky.open_camera(path).assign_attrs(institution="A station"), cube)
+    ds = xr.open_zarr(cube)
+    assert (ds.institution, ds.source.values[0][:4]) == ("A station", r"\xc4")
+
+
+@pytest.mark.parametrize("key", ["image/c.1.0.0.0", "time/c/1"])
+def test_a_missing_plain_chunk_is_an_error(files, cube, key):
+    xsky.write_cube(files, cube, codec="zstd")
+    (cube / key).unlink()
+    with pytest.raises(xsky.FileError, match="missing or damaged"):
+        xsky.open_camera(cube).load()
 
 
 def test_a_file_is_skipped_by_its_start_and_content(files, cube, tmp_path):

@@ -133,18 +133,26 @@ class Camera:
         """Give the camera that travels with `frames`, if one does."""
         if "camera" not in frames.coords:
             return None
-        return cls.from_toml(frames["camera"].attrs["description"])
+        camera = cls.from_toml(frames["camera"].attrs["description"])
+        if (frames["camera"].to_numpy() != camera.name).any():
+            raise XskyError(
+                "These frames were joined from several cameras, which keeps only the first one's "
+                "description. Work on each camera by itself, and join the results."
+            )
+        return camera
 
     def attach(self, frames: xr.Dataset) -> xr.Dataset:
-        """Describe `frames` by this camera.
-
-        The description rides on a scalar coordinate, which unlike an attribute of the dataset
-        stays with ``frames.image`` too.
-        """
+        """Describe `frames` by this camera, refusing frames of another size."""
         size = (frames[axis].attrs.get("full_size", frames.sizes[axis]) for axis in "xy")
-        camera = self.sized(*map(int, size))
-        attrs = {"long_name": "camera name", "description": camera.to_toml()}
-        return frames.assign_coords(camera=((), np.array(self.name, dtype=object), attrs))
+        return frames.assign_coords(self.sized(*map(int, size)).coordinate())
+
+    def coordinate(self) -> dict[str, xr.Variable]:
+        """Give the scalar coordinate on which the description travels.
+
+        Unlike an attribute of the dataset, a coordinate stays with ``frames.image`` too.
+        """
+        attrs = {"long_name": "camera name", "description": self.to_toml()}
+        return {"camera": xr.Variable((), np.array(self.name, dtype=object), attrs)}
 
     @property
     def size(self) -> Size | None:

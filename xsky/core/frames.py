@@ -23,9 +23,10 @@ from xsky.core.errors import XskyError
 from xsky.core.source import ArrayFrame, Frame, FrameSource, Pixels, Positions, block_length, trace
 from xsky.core.threads import one_thread
 
-__all__ = ["DIMS", "Frame", "image_of", "map_frames", "map_runs"]
+__all__ = ["BANDS", "DIMS", "Frame", "image_of", "map_frames", "map_runs"]
 
 DIMS = ("time", "y", "x", "band")
+BANDS = ("red", "green", "blue")
 
 RunFunction = Callable[[Iterator[Frame], Positions], Any]
 
@@ -43,6 +44,8 @@ def image_of(frames: xr.Dataset | xr.DataArray) -> xr.DataArray:
             "This needs camera frames: an 'image' with dimensions time, y, x and band (red, "
             "green, blue). Open them with xsky.open_camera()."
         )
+    if "band" in image.coords and sorted(bands := image["band"].values) == sorted(BANDS):
+        image = image if tuple(bands) == BANDS else image.sel(band=list(BANDS))
     if image.dtype != np.uint8:
         raise XskyError(
             f"The image is {image.dtype}, but must be uint8. After editing it, convert it back: "

@@ -32,15 +32,9 @@ class Frame(ABC):
         """Give exactly ``rgb()[which]``, at less cost where that is possible."""
         return self.rgb()[which]
 
-    def grey(self, factor: int) -> Pixels:
-        """Give the mean luma (y, x) of blocks of `factor` (1, 2, 4 or 8) pixels a side.
-
-        A JPEG is decoded straight to this, which agrees with those means to a level or so.
-        """
-        luma = cv2.cvtColor(self.rgb(), cv2.COLOR_RGB2GRAY)
-        luma = np.pad(luma, [(0, -size % factor) for size in luma.shape], mode="edge")
-        size = luma.shape[1] // factor, luma.shape[0] // factor
-        return np.asarray(cv2.resize(luma, size, interpolation=cv2.INTER_AREA))
+    def grey(self) -> Pixels:
+        """Give the luma (y, x). A JPEG's is decoded directly, and so may differ by a level."""
+        return np.asarray(cv2.cvtColor(self.rgb(), cv2.COLOR_RGB2GRAY))
 
 
 @dataclass(frozen=True, eq=False)

@@ -94,6 +94,8 @@ def open_frames(
     """Do `open_camera`'s work, with `wrap` making the lazy array."""
     check_choice("errors", errors, ("raise", "skip"))
     camera = as_camera(camera)
+    if isinstance(source, list | tuple) and len(source) == 1:
+        (source,) = source
     if is_cube(source):
         return open_cube(source, wrap, camera=camera, frame_rate=frame_rate, **options)
     files = find_files(source, camera=camera, **options)

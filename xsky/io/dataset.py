@@ -8,7 +8,7 @@ import xarray as xr
 from xsky.core.camera import Camera
 from xsky.core.cf import describe
 from xsky.core.clock import mark
-from xsky.core.frames import DIMS
+from xsky.core.frames import BANDS, DIMS
 
 
 def frames_dataset(
@@ -31,7 +31,7 @@ def frames_dataset(
             "time": times,
             "y": ("y", np.arange(height), {"long_name": "pixel row, from the top", "units": "1"}),
             "x": ("x", np.arange(width), {"long_name": "pixel column", "units": "1"}),
-            "band": ("band", np.array(["red", "green", "blue"], object), {"long_name": "colour"}),
+            "band": ("band", np.array(BANDS, object), {"long_name": "colour"}),
             "source": ("time", np.asarray(source, object)),
             "source_frame": ("time", np.asarray(source_frame, np.int32)),
         },

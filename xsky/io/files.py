@@ -1,7 +1,6 @@
 """Listing a camera's files in time order, from their names."""
 
 import dataclasses
-import glob
 import os
 import re
 import warnings
@@ -17,7 +16,7 @@ from xsky.core.camera import Camera, as_camera
 from xsky.core.clock import to_utc
 from xsky.core.errors import FileError, XskyError, XskyWarning
 from xsky.io.names import time_in_name
-from xsky.io.paths import PathLike, file_system, full_path
+from xsky.io.paths import PathLike, expand
 from xsky.io.period import Period
 from xsky.io.video.file import open_video
 from xsky.io.video.still import exif_time
@@ -27,6 +26,8 @@ VIDEO_SUFFIXES = (
     *(".h264", ".264", ".h265", ".265", ".hevc", ".mjpeg", ".mjpg", ".flv", ".wmv", ".gif"),
 )
 STILL_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp")
+
+_DATE = re.compile(r"(?<!\d)20[0-4]\d[-_./]?[01]?\d[-_./]?[0-3]\d|\d\d[-_.]\d\d[-_.]20[0-4]\d")
 
 Source = PathLike | Iterable[PathLike]
 
@@ -47,8 +48,8 @@ class CameraFile:
 
     @property
     def name(self) -> str:
-        """The name without its folder."""
-        return self.path.rpartition("/")[2]
+        """The name without its folder, with any bytes that are not UTF-8 spelled out."""
+        return os.fsencode(self.path.rpartition("/")[2]).decode(errors="backslashreplace")
 
     @property
     def ticks(self) -> int | None:
@@ -85,6 +86,12 @@ def find_files(
         if pattern and not any(times):
             cause = f"pattern={pattern!r} finds no time in this path, nor in any other"
             raise FileError(paths[0], cause, "Correct the pattern.")
+        if not any(times) and start is None and _DATE.search(paths[-1]) and len(paths) > 1:
+            message = (
+                f"{paths[-1]} seems to have a date in its path, but not in a usual spelling, so "
+                "these files get no clock. To read it, give pattern=, such as '%Y%m%d/%H%M%S'."
+            )
+            warnings.warn(message, XskyWarning, stacklevel=4)
     files = _dated(paths, times, timezone)
     if start is not None and not from_metadata:
         files = _starting_at(files, start, timezone)
@@ -97,20 +104,8 @@ def _list(source: Source) -> list[str]:
     """Expand files, folders and globs, each file once."""
     paths: set[str] = set()
     for item in [source] if isinstance(source, str | os.PathLike) else source:
-        system, inner = file_system(item)
-        if system.isfile(inner):
-            paths.add(full_path(system, inner))
-            continue
-        if not system.isdir(inner) and not glob.has_magic(inner):
-            raise FileError(item, "there is no such file or folder", "Check the path.")
-        found: list[str] = []
-        matches = {inner: {"type": "directory"}} if system.isdir(inner) else None
-        for match, info in (matches or system.glob(inner, detail=True)).items():
-            if info["type"] == "file" or not system.isdir(match):
-                found += [match] if "/." not in match[match.rfind("/") :] else []
-            else:
-                found += [path for path in system.find(match) if "/." not in path[len(match) :]]
-        paths.update(full_path(system, path) for path in _of_one_kind(found, item))
+        found = expand(item)
+        paths.update(found if any(found.values()) else _of_one_kind(list(found), item))
     if not paths:
         raise XskyError("The list of camera files is empty. Check how it was made.")
     return sorted(paths, key=_natural_order)

@@ -5,15 +5,27 @@ from datetime import UTC, datetime
 from functools import cache
 from pathlib import PurePosixPath
 
+from xsky.core.clock import parse_zone
 from xsky.core.errors import XskyError
 
 # Year first only: 01-02-2023 could be either of two days.
 _USUAL = re.compile(
-    r"(?<!\d)(?P<Y>(?:19|20)\d\d)[-_.年]?(?P<m>\d\d)[-_.月]?(?P<d>\d\d)[-_T日 ]{0,2}"
-    r"(?P<H>\d\d)[-_:.h时]?(?P<M>\d\d)(?:[-_:.m分]?(?P<S>\d\d)(?:\.?(?P<f>\d{3}|\d{6}|(?<=\.)\d+))?)?"
-    r"(?!\d)(?P<z>Z(?![a-z]))?",
-    re.IGNORECASE,
+    r"""(?<!\d) (?P<Y>(?:19|20)\d\d)
+    (?P<apart>[-_.年])? (?P<m>\d\d|(?(apart)\d|(?!)))
+    (?(apart)[-_.月]) (?P<d>\d\d|(?(apart)\d|(?!)))
+    (?: (?P<iso>T) | [-_.日\ ]{0,2} | \ at\  )
+    (?P<H>\d\d|(?<=\ )\d) (?P<split>[-_:.h时])? (?P<M>\d\d)
+    (?: (?(split)[-_:.m分]) (?P<S>\d\d) (?:\.?(?P<f>\d{3}|\d{6}|(?<=\.)\d+))? )? (?!\d)
+    (?: [\s_]? (?P<p>[AP]M) (?![a-z]) )?
+    (?P<z> (?:Z|[\ _]?(?:UTC|GMT)) (?![a-z\d+-])
+         | (?:[\ _]?(?:UTC|GMT)[+-]\d{1,2}(?::?\d\d)? | (?(iso)[+-]|\+)\d\d:?\d\d) (?!\d) )?
+    """,
+    re.IGNORECASE | re.VERBOSE,
 )
+# Cameras number their pictures so: IMG_20230612_0001 was not taken at one minute past midnight.
+_COUNTED = re.compile(r"(?:IMG|DSC|VID|MOV)\D*\d{8}[-_]\d{4}", re.IGNORECASE)
+# Several stills in a second are told apart by milliseconds.
+_MILLISECONDS = re.compile(r"(?<=\d\d)[-_](?=\d{3}\.(?:jpe?g|png|bmp|tiff?|webp)$)", re.IGNORECASE)
 _DIGITS = {"Y": "{4}", "j": "{3}", "f": "{1,6}", "s": "{9,10}"} | dict.fromkeys("ymdHMS", "{2}")
 
 
@@ -30,7 +42,8 @@ def time_in_name(path: str, pattern: str | None = None) -> datetime | None:
     2023-06-12 21:30:00
     """
     if pattern is None:
-        matches = list(_USUAL.finditer(PurePosixPath(path).stem))
+        stem = PurePosixPath(_MILLISECONDS.sub(".", path)).stem
+        matches = [] if _COUNTED.fullmatch(stem) else list(_USUAL.finditer(stem))
     else:
         matches = list(_compile(pattern).finditer(path))[::-1]
     for match in matches:
@@ -42,7 +55,7 @@ def time_in_name(path: str, pattern: str | None = None) -> datetime | None:
 
 
 def _time(fields: dict[str, str | None]) -> datetime:
-    number = {key: int(text) for key, text in fields.items() if text and key != "z"}
+    number = {key: int(text) for key, text in fields.items() if text and key in _DIGITS}
     microsecond = int((fields.get("f") or "").ljust(6, "0")[:6])
     if "s" in number:
         return datetime.fromtimestamp(number["s"], UTC).replace(microsecond=microsecond)
@@ -51,7 +64,11 @@ def _time(fields: dict[str, str | None]) -> datetime:
         day = datetime.strptime(f"{year} {number['j']}", "%Y %j")
         number |= {"m": day.month, "d": day.day}
     hour, minute, second = (number.get(key, 0) for key in "HMS")
-    zone = UTC if fields.get("z") else None
+    if half := fields.get("p"):
+        hour = hour % 12 + 12 * (half.upper() == "PM")
+    zone = None
+    if written := fields.get("z"):
+        zone = parse_zone(written.strip("_ ")) if written[-1].isdigit() else UTC
     return datetime(year, number["m"], number["d"], hour, minute, second, microsecond, zone)
 
 

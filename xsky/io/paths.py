@@ -1,6 +1,9 @@
 """Local paths and fsspec URLs, treated alike."""
 
+import glob
 import os
+from collections.abc import Iterator
+from pathlib import Path
 from typing import IO, Any
 
 import fsspec
@@ -17,6 +20,7 @@ def file_system(path: PathLike) -> tuple[Any, str]:
         system, inner = fsspec.url_to_fs(os.fspath(path))
     except (ImportError, ValueError) as error:
         raise FileError(path, str(error), "Check the URL, or install its fsspec package.") from None
+    system.invalidate_cache()  # other processes add files, and append to cubes
     return system, inner
 
 
@@ -33,6 +37,39 @@ def normalise(path: PathLike) -> str:
 def is_local(path: str) -> bool:
     """Say whether a normalised path is on a mounted file system."""
     return "://" not in path
+
+
+def expand(source: PathLike) -> dict[str, bool]:
+    """Give the files that a path, folder or glob stands for, with whether it names them outright.
+
+    Folders are searched to any depth and through links, but for hidden files.
+    """
+    system, inner = file_system(source)
+    if system.isfile(inner):
+        return {full_path(system, inner): True}
+    local = isinstance(system, LocalFileSystem)
+    if system.isdir(inner):
+        matches = [inner]
+    elif glob.has_magic(inner):
+        matches = glob.glob(inner, recursive=True) if local else system.glob(inner)  # noqa: PTH207
+    else:
+        raise FileError(source, "there is no such file or folder", "Check the path.")
+    found = []
+    for match in matches:
+        inside = _walk(Path(match), frozenset()) if local else system.find(match)
+        found += [path for path in inside if "/." not in path[len(match) :]]
+    return {full_path(system, path): False for path in found}
+
+
+def _walk(path: Path, above: frozenset[Path]) -> Iterator[str]:
+    if not path.is_dir():
+        yield path.as_posix()
+    elif (real := path.resolve()) not in above:  # a link may lead back up
+        for entry in os.scandir(path):
+            if entry.is_dir():
+                yield from _walk(Path(entry), above | {real})
+            else:
+                yield f"{path.as_posix()}/{entry.name}"
 
 
 def open_binary(path: str) -> IO[bytes]:

@@ -18,6 +18,7 @@ _PICTURES = (
     ({"confusion", "estimate"}, "visibility", "plot_scatter"),
     ({"clarity"}, "visibility", "plot_series"),
     ({"cloud_top_altitude", "cloud_base_altitude"}, "clouds", "plot_clouds"),
+    ({"satellite_longitude"}, "clouds", "plot_scene"),
     ({"latitude", "longitude"}, "maps", "plot_reports"),
 )
 

@@ -86,6 +86,12 @@ class Appender:
         self._pending[LEDGER].append(row.reshape(1).view(np.int64).reshape(1, -1))
         self.end = int(row["end"])
 
+    def take_back_last_file(self) -> None:
+        """Remove the ledger's last file, before anything has been added after it."""
+        lengths = dict.fromkeys(("image", *ALONG_TIME), int(self.ledger["position"][-1]))
+        self.store.commit(lengths | {LEDGER: len(self.ledger) - 1})
+        self._find_end()
+
     def commit(self, *, if_due: bool = False) -> None:
         """Make everything added so far part of the cube."""
         began = time.monotonic()
@@ -126,9 +132,13 @@ class Appender:
                 cause = f"it was written with {name}={held[name]!r}, not {given!r}"
                 raise FileError(store.path, cause, "Use the same, or write to another cube.")
         self.codec, self.every = held["codec"], held["every"]
-        self.count = store.array("image")["shape"][0]
-        if rows := store.array(LEDGER)["shape"][0]:
-            self.ledger = store.read_rows(LEDGER, 0, rows).view(LEDGER_ROW).ravel()
+        self._find_end()
+
+    def _find_end(self) -> None:
+        store = self.store
+        self.count, rows = (store.array(name)["shape"][0] for name in ("image", LEDGER))
+        self.ledger = store.read_rows(LEDGER, 0, rows).view(LEDGER_ROW).ravel()
+        self.end = self.last_kept = self._images = None
         if self.count:
             self.last_kept = int(store.read_rows("time", self.count - 1, self.count)[0])
             self.end = int(self.ledger["end"].max(initial=self.last_kept))

@@ -1,6 +1,8 @@
 """The Zarr 3 codec by which any Zarr reader in Python opens a cube of packets."""
 
 import asyncio
+import os
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -13,6 +15,9 @@ from xsky.core.errors import XskyError
 
 NAME = "xsky.packets"
 FORMAT_VERSION = 1
+
+# No more threads than cores: malloc keeps the most that each thread ever held.
+_decoders = ThreadPoolExecutor(os.cpu_count())
 
 
 @dataclass(frozen=True)
@@ -36,7 +41,9 @@ class PacketCodec(ArrayBytesCodec):
         raise NotImplementedError
 
     async def _decode_single(self, chunk_data: Buffer, chunk_spec: ArraySpec) -> NDBuffer:
-        pixels = await asyncio.to_thread(_decode, chunk_data.to_bytes(), chunk_spec.shape)
+        pixels = await asyncio.wrap_future(
+            _decoders.submit(_decode, chunk_data.to_bytes(), chunk_spec.shape)
+        )
         return chunk_spec.prototype.nd_buffer.from_numpy_array(pixels)
 
     async def _encode_single(self, chunk_data: NDBuffer, chunk_spec: ArraySpec) -> Buffer:

@@ -7,17 +7,20 @@ import numpy as np
 import xarray as xr
 from dask.system import CPU_COUNT
 
+from xsky.core.camera import Camera
 from xsky.core.clock import is_utc
 from xsky.core.errors import FileError, XskyError
 from xsky.core.frames import image_of
 from xsky.core.source import block_length, trace
 from xsky.io.cube.appender import Appender
 from xsky.io.cube.ingest import Ingested
+from xsky.io.cube.layout import ALONG_TIME
 from xsky.io.cube.read import open_cube
 from xsky.io.cube.selection import crop_slices, thinned
 from xsky.io.dataset import frames_dataset
 from xsky.io.video.source import PacketSource
 
+_STORED = ("image", "y", "x", "band", "camera", *ALONG_TIME)
 _PACKET_SLAB = 8192  # frames between chances to commit
 
 
@@ -28,10 +31,8 @@ def add_dataset(
     image = image_of(ds)
     if crop is not None:
         image = image.isel(crop_slices(crop, image.shape[1:]))
-    if others := [name for name in ds.data_vars if name != "image"]:
-        raise XskyError(
-            f"A cube holds only 'image', but these frames also have {others}. Drop them."
-        )
+    if others := [name for name in ds.variables if name not in _STORED]:
+        raise XskyError(f"A cube has no place for {others}. Drop them, and save them apart.")
     if image["time"].dtype.kind not in "Mm" or not len(image):
         raise XskyError("These frames are empty or have no times. Give them a 'time' coordinate.")
     times = image["time"].to_numpy().astype(f"{image['time'].dtype.kind}8[ns]")
@@ -43,19 +44,14 @@ def add_dataset(
     packets = None
     if traced and isinstance(traced[0], PacketSource) and (np.diff(traced[1]) > 0).all():
         packets = traced[0]
-    frame_bytes = image[0].size / (50 if packets else 2)
-    cube.prepare(
-        "The dataset", _empty(image, times, utc), utc, frame_bytes, packets.reach if packets else 1
-    )
+    empty = _empty(image, times, utc)
+    empty.attrs |= {key: item for key, item in ds.attrs.items() if not key.startswith("xsky_")}
+    frame_bytes, reach = (image[0].size / 50, packets.reach) if packets else (image[0].size / 2, 1)
+    cube.prepare("The dataset", empty, utc, frame_bytes, reach)
 
     held = 0 if cube.end is None else int(ticks.searchsorted(cube.end, "right"))
-    _check_held(
-        image[thinned(ticks[:held], cube.every, None)] if cube.every and held else image[:held],
-        cube,
-    )
-    wanted = (
-        held + thinned(ticks[held:], cube.every, cube.last_kept) if held < len(ticks) else ticks[:0]
-    )
+    _check_held(image[thinned(ticks[:held], cube.every, None)], cube)
+    wanted = held + thinned(ticks[held:], cube.every, cube.last_kept)
     sources = image.coords.get("source", xr.DataArray("")).broadcast_like(image["time"])
     numbers = image.coords.get("source_frame", xr.DataArray(-1)).broadcast_like(image["time"])
     slab = _PACKET_SLAB if packets else block_length(image.shape[1:]) * CPU_COUNT
@@ -76,8 +72,9 @@ def _empty(image: xr.DataArray, times: Any, utc: bool) -> xr.Dataset:
     """Give a dataset of no frames, with `image`'s pixel numbers and camera."""
     pixels = np.empty((0, *image.shape[1:]), np.uint8)
     empty = frames_dataset(pixels, times[:0], utc=utc, source=[], source_frame=[], camera=None)
-    kept = {name: image[name].variable for name in ("y", "x", "camera") if name in image.coords}
-    return empty.assign_coords(kept)
+    kept = {name: image[name].variable for name in "yx" if name in image.coords}
+    empty, camera = empty.assign_coords(kept), Camera.of(image)
+    return empty.assign_coords(camera.coordinate()) if camera else empty
 
 
 def _check_held(image: xr.DataArray, cube: Appender) -> None:

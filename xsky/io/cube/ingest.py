@@ -14,6 +14,7 @@ from xsky.core.errors import FileError
 from xsky.io.clips import Clip, Ticks, Timeline, after, ahead, open_clip, overlap_error
 from xsky.io.cube.appender import Appender
 from xsky.io.cube.layout import LEDGER_ROW
+from xsky.io.cube.read import open_cube
 from xsky.io.cube.selection import crop_slices, thinned
 from xsky.io.dataset import frames_dataset
 from xsky.io.files import CameraFile
@@ -56,7 +57,7 @@ class FileIngest:
 
     def run(self, files: list[CameraFile], progress: Callable[[int, int], None]) -> Ingested:
         """Add every file that can be added, and say what became of each."""
-        result, timeline, first = Ingested(), Timeline(files, self.frame_rate), self.cube.count
+        result, timeline, self._frames = Ingested(), Timeline(files, self.frame_rate), 0
         whole = self.cube.ledger[self.cube.ledger["stop"] == self.cube.ledger["count"]]
         whole = whole[whole["first"] == 0]
         self._known = set(zip(whole["start"].tolist(), whole["stamp"].tolist(), strict=True))
@@ -81,7 +82,7 @@ class FileIngest:
                 result.refused.append(error)
             self.cube.commit(if_due=True)
         progress(len(files), len(files))
-        result.frames = self.cube.count - first
+        result.frames = self._frames
         return result
 
     def _open(self, file: CameraFile) -> _Opened | None:
@@ -94,7 +95,7 @@ class FileIngest:
         with open_binary(file.path) as content:
             digest = _signed(hashlib.file_digest(content, xxh3_64))  # type: ignore[call-overload]
         if file.is_still:  # its header alone does not show that it is whole
-            next(decode(clip.reader.picks(np.zeros(1, np.int64)))).grey(8)
+            next(decode(clip.reader.picks(np.zeros(1, np.int64)))).grey()
         if size_and_stamp(file.path)[1] != stamp:
             raise FileError(
                 file.path, "it is still being written", "Run again when it is finished."
@@ -105,7 +106,9 @@ class FileIngest:
         """Add a file's frames in `span` that the cube lacks, and say whether there were any."""
         cube, clip, start = self.cube, opened.clip, int(times[0])
         crop = self._prepare(opened, timeline)
-        same_start = cube.ledger[cube.ledger["start"] == start]
+        if self._has_grown(opened, start, span):
+            cube.take_back_last_file()
+        position, same_start = cube.count, cube.ledger[cube.ledger["start"] == start]
         missing = np.zeros(len(times), bool)
         missing[span] = True
         for row in same_start[same_start["digest"] == opened.digest]:
@@ -124,9 +127,30 @@ class FileIngest:
                 images.add_picks(picks)
             else:
                 images.add_pixels(frame.rgb()[crop["y"], crop["x"]] for frame in decode(picks))
-        row = start, wanted[0], wanted[-1] + 1, len(times), fitted[-1], opened.digest, opened.stamp
-        cube.record(np.array(row, LEDGER_ROW))
+        taken = wanted[0], wanted[-1] + 1, len(times), position, fitted[-1]
+        cube.record(np.array((start, *taken, opened.digest, opened.stamp), LEDGER_ROW))
+        self._frames += len(kept)
         return True
+
+    def _has_grown(self, opened: _Opened, start: int, span: slice) -> bool:
+        """Say whether the cube ends with this very file, taken while it was still being recorded.
+
+        Streams such as MPEG-TS look whole at every moment, and their last frames may then be cut,
+        so all that was taken is replaced.
+        """
+        if not len(self.cube.ledger):
+            return False
+        row, reader = self.cube.ledger[-1], opened.clip.reader
+        if (row["start"], row["end"]) != (start, self.cube.end) or row["digest"] == opened.digest:
+            return False
+        if reader.count <= row["count"] or span.start > row["first"] or span.stop < row["stop"]:
+            return False
+        held = open_cube(self.cube.store.path).isel(time=slice(row["position"], None))
+        if not held.sizes["time"]:  # thinning kept none of it
+            return True
+        crop = crop_slices(self.crop, reader.codec.shape)
+        own = next(decode(reader.picks(held["source_frame"].to_numpy()[:1].astype(np.int64))))
+        return np.array_equal(own.rgb()[crop["y"], crop["x"]], held["image"][0])
 
     def _prepare(self, opened: _Opened, timeline: Timeline) -> dict[str, slice]:
         reader = opened.clip.reader

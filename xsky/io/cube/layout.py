@@ -22,9 +22,9 @@ EVERY_ATTR = "xsky_every"
 LEDGER = "ledger/files"
 #: The coordinates that grow with ``image``.
 ALONG_TIME = ("time", FLAG, "source", "source_frame")
-#: A ledger row: a file's start, the frames `first` to `stop` taken from it out of `count`, the
-#: last one's time, a hash of its content, and a hash of its name, size and modification time.
-_FIELDS = ("start", "first", "stop", "count", "end", "digest", "stamp")
+#: A ledger row: a file's start, the frames `first` to `stop` taken from it out of `count`, their
+#: position in the cube, the last one's time, and hashes of its content and its name, size and age.
+_FIELDS = ("start", "first", "stop", "count", "position", "end", "digest", "stamp")
 LEDGER_ROW = np.dtype([(name, "<i8") for name in _FIELDS])
 
 #: Each shard repeats about half a group from the one before, which with this many costs 3%.

@@ -16,7 +16,8 @@ from xsky.core.errors import FileError
 from xsky.core.frames import DIMS
 from xsky.core.source import ArrayFrame, Frame, FrameSource, Positions, block_length
 from xsky.io.cube.codec import FORMAT_VERSION, check_version
-from xsky.io.cube.layout import CHUNKS_PER_BLOCK, GROUPS_PER_SHARD, LEDGER, VERSION_ATTR, codec_of
+from xsky.io.cube.layout import GROUPS_PER_SHARD, LEDGER, VERSION_ATTR, codec_of
+from xsky.io.cube.records import damaged
 from xsky.io.cube.shard import read_index, read_picks
 from xsky.io.cube.store import ROOT, CubeStore
 from xsky.io.files import nothing_in, parse_start
@@ -56,12 +57,13 @@ def open_cube(
     if LEDGER in store.arrays and codec_of(store) == "packets":
         source = CubeFrames(store, len(image))
     else:
-        source = _PlainFrames(image)
+        source = _PlainFrames(image, store if LEDGER in store.arrays else None)
     source.token = tokenize(store.path, stamp, len(image))
     ds["image"] = xr.Variable(DIMS, wrap(source), image.attrs)
 
     if camera:
         ds = camera.attach(ds)
+    camera = Camera.of(ds)
     ds = _with_clock(ds, start, timezone or (camera.timezone if camera else None))
     if period is None:
         return ds
@@ -82,6 +84,8 @@ def open_metadata(store: CubeStore) -> xr.Dataset:
     if "image" not in ds or ds["image"].dims != DIMS or ds["image"].dtype != np.uint8:
         cause = "it is not a cube: it has no uint8 image (time, y, x, band)"
         raise FileError(store.path, cause, "Open other Zarr stores with xr.open_zarr.")
+    if LEDGER in store.arrays and not (np.diff(ds["time"].to_numpy().view(np.int64)) > 0).all():
+        raise damaged(f"{store.path}/time")  # Zarr shows a missing chunk as 1970
     return describe_time(ds.drop_encoding())
 
 
@@ -129,14 +133,17 @@ class CubeFrames(PacketSource):
 
 
 class _PlainFrames(FrameSource):
-    """Frames in any Zarr array, read a chunk at a time."""
+    """Frames in any Zarr array, read a chunk at a time. A `store` of ours lacks no chunk."""
 
-    def __init__(self, image: xr.Variable) -> None:
+    def __init__(self, image: xr.Variable, store: CubeStore | None) -> None:
+        self._store = store
         self._image, self.shape = image, image.shape
-        self._length = max(block_length(image.shape[1:]) // CHUNKS_PER_BLOCK, 1)
+        self._length = store.chunk_length("image") if store else block_length(image.shape[1:])
 
     def read(self, positions: Positions) -> Iterator[Frame]:
-        for _, wanted in groupby(positions.tolist(), lambda position: position // self._length):
+        for chunk, wanted in groupby(positions.tolist(), lambda at: at // self._length):
+            if self._store:  # Zarr would show a missing chunk as black
+                self._store.open(self._store.chunk_key("image", chunk)).close()
             yield from map(ArrayFrame, self._image[list(wanted)].to_numpy())
 
     def entry_after(self, position: int) -> int:

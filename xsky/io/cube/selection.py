@@ -37,7 +37,7 @@ def thinned(times: Ticks, every: str | None, last_kept: int | None) -> Positions
     >>> thinned(np.array([3, 4, 5, 9, 10, 21]), "5ns", last_kept=1)
     array([2, 4, 5])
     """
-    if every is None:
+    if every is None or not len(times):
         return np.arange(len(times))
     step = pd.Timedelta(every).value
     before = times[0] // step - 1 if last_kept is None else last_kept // step

@@ -78,7 +78,8 @@ class CubeStore:
     def writing(self, key: str) -> Iterator[IO[bytes]]:
         """Write a file under another name, and put it in place if the block succeeds."""
         path = f"{self._inner}/{key}"
-        self._system.makedirs(path.rpartition("/")[0], exist_ok=True)
+        if not self._system.async_impl:  # on an object store this would make a mistyped bucket
+            self._system.makedirs(path.rpartition("/")[0], exist_ok=True)
         # On a disk the lock makes a fixed name safe, and the next run overwrites what a kill left.
         partial = path + PARTIAL + ("" if is_local(self.path) else os.urandom(4).hex())
         try:
@@ -86,9 +87,13 @@ class CubeStore:
                 yield file
             self._check_alone()
             (os.replace if is_local(self.path) else self._system.mv)(partial, path)
-        except BaseException:
+        except BaseException as error:
             if self._system.exists(partial):
                 self._system.rm_file(partial)
+            if isinstance(error, OSError):
+                cause = f"it cannot be written ({error.strerror or error})"
+                remedy = "Make room or mend the path, and run again: nothing is lost."
+                raise FileError(self.path, cause, remedy) from error
             raise
 
     def put(self, key: str, data: bytes) -> None:

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
 from xsky.core.camera import Camera, as_camera
@@ -17,7 +18,7 @@ from xsky.io.cube.layout import CodecName
 from xsky.io.cube.read import is_cube, open_cube
 from xsky.io.cube.selection import parse_every
 from xsky.io.cube.store import CubeStore
-from xsky.io.files import Source, find_files
+from xsky.io.files import Source, find_files, nothing_in
 from xsky.io.paths import PathLike
 from xsky.io.period import Period
 
@@ -90,6 +91,8 @@ def write_cube(
         span = Period.parse(period, utc=files[0].utc)
         result = FileIngest(appender, camera, frame_rate, span, crop).run(files, progress)
 
+    if not (result.added or result.skipped or result.refused):
+        raise nothing_in(span, np.array([files[0].start]), files[0].utc)
     if result.refused:
         message = "\n".join(
             [

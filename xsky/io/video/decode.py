@@ -18,7 +18,7 @@ from xsky.io.video.group import HIDDEN, LOSSLESS, STILL, Codec, Group, Pick
 from xsky.io.video.pictures import StillFrame, VideoFrame
 
 # Decoders that stopped within a group, for the reader of the next block to take over.
-_paused: deque["_Decoder"] = deque(maxlen=2 * CPU_COUNT)
+_paused: deque["_Decoder"] = deque(maxlen=CPU_COUNT)
 _paused_lock = threading.Lock()
 
 
@@ -37,7 +37,7 @@ def decode(picks: Iterable[Pick]) -> Iterator[Frame]:
         else:
             if starting := decoder is None:
                 while places and (frame := leftovers.take(group, places[0])):
-                    yield VideoFrame(frame, group.codec)
+                    yield frame
                     places = places[1:]
                 if not places:
                     continue
@@ -70,6 +70,8 @@ def _open_context(codec: Codec) -> av.VideoCodecContext:
     context.extradata = codec.extradata or None
     context.bits_per_coded_sample, context.reorder_depth = codec.bits, codec.reorder_depth
     context.colorspace, context.color_range = codec.colorspace, codec.color_range
+    if codec.name == "mjpeg":  # this decoder passes damage over without marking the frame
+        context.options = {"err_detect": "explode"}
     if codec.tag:
         context.codec_tag = codec.tag
     if codec.pix_fmt:
@@ -127,10 +129,10 @@ class _Decoder:
             self._enqueue(group)
         passed = range(max(self._next - first, 0), places[0]) if keep_passed else ()
         try:
-            for place in passed:
+            for place in passed[-leftovers.room(self.codec) :]:
                 leftovers.keep(group, place, self._frame(first + place, following))
             for place in places:
-                yield VideoFrame(self._frame(first + place, following), self.codec)
+                yield self._frame(first + place, following)
         except (av.FFmpegError, _DamagedError):
             raise FileError(
                 group.origin,
@@ -164,7 +166,7 @@ class _Decoder:
             for data, place in zip(group.packets, group.places, strict=True)
         )
 
-    def _frame(self, wanted: int, following: Group | None) -> av.VideoFrame:
+    def _frame(self, wanted: int, following: Group | None) -> VideoFrame:
         """Decode up to a frame's number. Damage on the way would spread to it, so is refused."""
         while self._next <= wanted:
             if self._ready:
@@ -179,7 +181,7 @@ class _Decoder:
                     number += self._counts[number] - 1
                 self._next = number + 1
                 if number == wanted:
-                    return frame
+                    return VideoFrame(frame, self.codec)
             elif self._waiting:
                 self._ready.extend(self._context.decode(labelled_packet(*self._waiting.popleft())))
             elif following is not None and self._continues_with(following):

@@ -5,7 +5,7 @@ from collections.abc import Generator, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from itertools import chain, islice
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import av
 import numpy as np
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from xsky.core.errors import FileError
 from xsky.core.source import Positions
-from xsky.io.paths import is_local, open_binary
+from xsky.io.paths import is_local, open_binary, size_and_stamp
 from xsky.io.video.group import HIDDEN, Codec, Group, Pick
 from xsky.io.video.keyframes import is_closed
 
@@ -26,6 +26,8 @@ ENTRY = np.dtype(
 
 # Playlists and the like would make FFmpeg open other files or addresses on a file's say-so.
 _CONTAINERS = "avi,mov,matroska,mpegts,mpeg,h264,hevc,gif,mjpeg,jpeg_pipe,flv,asf,m4v,mpegvideo"
+# Recorders write titles in GBK and the like, which PyAV refused by default before version 19.
+_ANY_METADATA: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__ < "19" else {}
 _WORTH_SEEKING = 64  # packets
 
 
@@ -45,7 +47,7 @@ def open_video(path: str, *, probe: bool = True) -> Iterator[av.VideoStream]:
                 "r",
                 options={} if probe else {"skip_frame": "all"},
                 container_options=options,
-                metadata_errors="replace",
+                **_ANY_METADATA,
             )
             stream = stack.enter_context(container).streams.best("video")
             if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
@@ -105,6 +107,8 @@ class VideoFile:
 
     def picks(self, positions: Positions) -> Iterator[Pick]:
         """Stream the groups that hold the frames at ascending `positions`."""
+        if size_and_stamp(self.path)[1] != self.stamp:
+            raise FileError(self.path, "it has changed since it was opened", "Open it again.")
         rows = np.searchsorted(self.entries["frame"], positions, side="right") - 1
         rows -= ~self.entries["closed"][rows]  # an open group needs the one before it
         skipped = self.entries["frame"][rows[1:]] - positions[:-1]
@@ -123,7 +127,7 @@ class VideoFile:
                     first = end
                 else:
                     raise FileError(
-                        self.path, "it has shrunk since it was opened", "Open it again."
+                        self.path, "it ends sooner than when it was opened", "Open it again."
                     )
 
     def _groups(self, row: int) -> Generator[Group]:

@@ -33,7 +33,7 @@ def index_video(path: str, frame_rate: float | None = None) -> tuple[VideoFile, 
         codec, container = _codec_of(stream), stream.container.format.name
         rows, head, broken = [], list[Packet](), False
         for packet in demux(stream):
-            key, broken = packet.is_keyframe, packet.is_corrupt
+            key, broken = packet.is_keyframe, broken or packet.is_corrupt
             if len(head) < _HEAD and (key or head):
                 head.append(packet)
             rows.append(
@@ -47,10 +47,13 @@ def index_video(path: str, frame_rate: float | None = None) -> tuple[VideoFile, 
                 )
             )
         packets = np.array(rows, _PACKET)
-        if not head or broken or _is_truncated(stream, packets, path, size):
+        if not head or _is_truncated(stream, packets, path, size):
             cause = f"it is truncated after {len(packets)} frames, or still being written"
             remedy = "Copy it again, or save what is there: ffmpeg -i FILE -c copy NEW."
             raise FileError(path, cause, remedy)
+        if broken:
+            cause = "it is truncated, or has lost data part of the way through"
+            raise FileError(path, cause, "Copy it again, or re-encode it with ffmpeg.")
         start = int(packets["key"].argmax())
         lost, codec = _read_head(stream, head, codec, closed=packets["closed"][start])
         tick = stream.time_base or Fraction(1)
@@ -61,8 +64,8 @@ def index_video(path: str, frame_rate: float | None = None) -> tuple[VideoFile, 
     pts, dts = np.sort(packets["pts"][shown]), packets["dts"][shown]
     if not len(pts):
         raise FileError(path, "it shows no frames", "Leave it out.")
-    # AVI has only a packet count; FFmpeg's presentation times for it are guesses.
-    timed = container not in ("avi", *_RAW_FORMATS) and _ascends(pts)
+    # AVI has only a packet count, and MPEG-PS stamps only some frames: FFmpeg guesses the rest.
+    timed = container not in ("avi", "mpeg", *_RAW_FORMATS) and _ascends(pts)
     if timed and (np.diff(packets["pts"][shown]) < 0).any():
         order = "timestamps"
     else:
@@ -70,7 +73,7 @@ def index_video(path: str, frame_rate: float | None = None) -> tuple[VideoFile, 
 
     if frame_rate is None and container not in _RAW_FORMATS and (timed or _ascends(dts)):
         ticks = pts if timed else dts
-    elif rate := frame_rate or (container in _RAW_FORMATS and stated_rate):
+    elif rate := frame_rate or (container in (*_RAW_FORMATS, "mpeg") and stated_rate):
         ticks, tick = np.arange(len(pts)), 1 / Fraction(rate).limit_denominator(10**6)
     else:
         cause = "its frames have no timestamps, or repeat them"
@@ -141,6 +144,8 @@ def _is_truncated(stream: av.VideoStream, packets: NDArray[np.void], path: str, 
     container = stream.container.format.name.split(",")[0]
     if container == "mov":
         return len(stream.index_entries) > len(packets)
+    if container == "mpegts":
+        return all(size % packet_size for packet_size in (188, 192, 204))
     if container not in ("avi", "matroska"):
         return False
     with open_binary(path) as file:
@@ -154,7 +159,7 @@ def _is_truncated(stream: av.VideoStream, packets: NDArray[np.void], path: str, 
         end = 0
         while (head := file.read(8))[:4] == b"RIFF":  # a large AVI is several of these
             if (length := int.from_bytes(head[4:], "little")) in (0, 2**32 - 1):
-                break
+                return True  # the recorder fills this in when it closes the file
             file.seek(end := end + 8 + length)
         return end > size
 

@@ -3,6 +3,7 @@
 import threading
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 import av
 import cv2
@@ -10,7 +11,7 @@ import numpy as np
 from av.video.reformatter import VideoReformatter
 
 from xsky.core.errors import FileError
-from xsky.core.source import Frame, Pixels, Positions
+from xsky.core.source import ArrayFrame, Frame, Pixels, Positions
 from xsky.io.video.group import Codec
 
 # For each pixel format, the one in which every row has colour samples of its own.
@@ -18,12 +19,6 @@ _BY_ROW = {
     "yuv420p": "yuv422p",
     "yuvj420p": "yuvj422p",
     **{name: name for name in ("yuv422p", "yuvj422p", "yuv444p", "yuvj444p", "gray")},
-}
-_GREY = {
-    1: cv2.IMREAD_GRAYSCALE,
-    2: cv2.IMREAD_REDUCED_GRAYSCALE_2,
-    4: cv2.IMREAD_REDUCED_GRAYSCALE_4,
-    8: cv2.IMREAD_REDUCED_GRAYSCALE_8,
 }
 
 
@@ -59,11 +54,19 @@ class VideoFrame(Frame):
 
     def rows(self, which: Positions) -> Pixels:
         """Convert only these rows."""
-        frame, upright = self.frame, not (self.codec.turns or self.codec.mirrored)
-        layout = frame.format.name, frame.width, frame.height, frame.colorspace, frame.color_range
-        if upright and _rows_convert_alone(layout):
-            return _convert_rows(frame, layout, which)
+        upright = not (self.codec.turns or self.codec.mirrored)
+        if upright and _rows_convert_alone(layout := _layout(self.frame)):
+            return _convert_rows(self.frame, layout, which)
         return super().rows(which)
+
+    def detached(self) -> Frame:
+        """Copy it out of its decoder, which never gives back the memory of frames once held."""
+        if not _rows_convert_alone(layout := _layout(self.frame)):
+            return ArrayFrame(self.rgb())  # blending colour depends on more than a copy carries
+        copy = _blank(layout)
+        for old, new in zip(_planes(self.frame), _planes(copy), strict=True):
+            new[:] = old
+        return VideoFrame(copy, self.codec)
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,18 +79,17 @@ class StillFrame(Frame):
 
     def rgb(self) -> Pixels:
         """Decode the picture, turned as its EXIF orientation says."""
-        bgr = self._decode(cv2.IMREAD_COLOR, 1)
+        bgr = self._decode(cv2.IMREAD_COLOR)
         return np.asarray(cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB, dst=bgr))
 
-    def grey(self, factor: int) -> Pixels:
-        """Decode only a JPEG's luma, straight to a smaller size."""
+    def grey(self) -> Pixels:
+        """Decode only a JPEG's luma."""
         is_jpeg = self.data[:2] == b"\xff\xd8"
-        return self._decode(_GREY[factor], factor) if is_jpeg else super().grey(factor)
+        return self._decode(cv2.IMREAD_GRAYSCALE) if is_jpeg else super().grey()
 
-    def _decode(self, mode: int, factor: int) -> Pixels:
+    def _decode(self, mode: int) -> Pixels:
         pixels = cv2.imdecode(np.frombuffer(self.data, np.uint8), mode) if self.data else None
-        size = tuple(-(-length // factor) for length in self.codec.shape[:2])
-        if pixels is None or pixels.shape[:2] != size:
+        if pixels is None or pixels.shape[:2] != self.codec.shape[:2]:
             cause = "the picture is truncated or damaged"
             raise FileError(self.origin, cause, "Copy it from the camera again, or leave it out.")
         return np.asarray(pixels)
@@ -98,10 +100,12 @@ def _to_rgb(frame: av.VideoFrame, converter: VideoReformatter) -> Pixels:
 
 
 def _planes(frame: av.VideoFrame) -> list[Pixels]:
-    return [
-        np.frombuffer(plane, np.uint8).reshape(plane.height, -1)[:, : plane.width]  # type: ignore[call-overload]
-        for plane in frame.planes
-    ]
+    planes: Any = frame.planes
+    return [np.frombuffer(p, np.uint8).reshape(p.height, -1)[:, : p.width] for p in planes]
+
+
+def _layout(frame: av.VideoFrame) -> _Layout:
+    return frame.format.name, frame.width, frame.height, frame.colorspace, frame.color_range
 
 
 def _blank(layout: _Layout) -> av.VideoFrame:
