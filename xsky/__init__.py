@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from xsky.io.agri import open_agri
     from xsky.io.camera import open_camera
     from xsky.io.cube.write import write_cube
+    from xsky.io.datasets import fetch_dataset
     from xsky.io.era5 import open_era5
     from xsky.io.network import open_network
     from xsky.io.stations import open_stations
@@ -39,6 +40,7 @@ __all__ = [
     "XskyWarning",
     "clouds",
     "combine_reports",
+    "fetch_dataset",
     "find_lightning",
     "lightning",
     "load_model",
@@ -63,6 +65,7 @@ _HOMES = {
     "XskyError": "core.errors",
     "XskyWarning": "core.errors",
     "combine_reports": "gridding",
+    "fetch_dataset": "io.datasets",
     "find_lightning": "workflows.lightning",
     "load_model": "learning",
     "open_agri": "io.agri",

@@ -42,11 +42,22 @@ class SkyAccessor:
     cressman = _Method("xsky.gridding")
     cross_validate = _Method("xsky.gridding")
     compare_cameras = _Method("xsky.gridding")
-    render = _Method("xsky.render.scenes")
-    to_vtk = _Method("xsky.render.vtk")
 
     # On satellite scenes and clouds
     cloud_params = _Method("xsky.clouds")
+    outlines = _Method("xsky.render.meshes")
+    particles = _Method("xsky.render.meshes")
+    volume = _Method("xsky.render.meshes")
+    cloud_at = _Method("xsky.clouds")
+    route_section = _Method("xsky.clouds")
+    distance_in_cloud = _Method("xsky.clouds")
+    plan_route = _Method("xsky.clouds")
+    fly_through = _Method("xsky.render.flight")
+    view = _Method("xsky.render.viewer")
+
+    # On maps and clouds
+    render = _Method("xsky.render.scenes")
+    to_vtk = _Method("xsky.render.vtk")
 
     # On anything
     plot = _Method("xsky.render.plot")

@@ -17,6 +17,7 @@ _PICTURES = (
     ({"predicted", "station"}, "maps", "plot_validation"),
     ({"confusion", "estimate"}, "visibility", "plot_scatter"),
     ({"clarity"}, "visibility", "plot_series"),
+    ({"cloud_top_altitude", "distance"}, "section", "plot_section"),
     ({"cloud_top_altitude", "cloud_base_altitude"}, "clouds", "plot_clouds"),
     ({"satellite_longitude"}, "clouds", "plot_scene"),
     ({"latitude", "longitude"}, "maps", "plot_reports"),
