@@ -23,7 +23,7 @@ def main(folder, nights):
         scores.append(network.fog_scores(reports.sky.compare_cameras(grid)))
     table = xr.concat(scores, "night").to_dataframe().unstack("network")
     table.loc["mean"] = table.mean()
-    table["gain"] = table["found", "meters and cameras"] / table["found", "meters"]
+    table["gain", ""] = table["found", "meters and cameras"] / table["found", "meters"]
     print("Shares of the true fog cells found, and of the mapped ones that are false:")
     print(table.round(2).to_string())
 

@@ -80,14 +80,14 @@ def many():
     peer(100_000, ds.visibility.values[:1])  # compiles it
     print("100 times with 10% changing gaps, per field:")
     for radius in 50_000, 100_000, 150_000:
-        theirs = cpu(lambda r=radius: peer(r, ds.visibility.values), 3) * 10
-        field = cpu(lambda r=radius: ds.sky.cressman(GRID, radii=r).visibility.values, 3) * 10
-        whole = cpu(lambda r=radius: ds.sky.cressman(GRID, radii=r).compute(), 3) * 10
+        theirs = cpu(lambda r=radius: peer(r, ds.visibility.values), 5) * 10
+        field = cpu(lambda r=radius: ds.sky.cressman(GRID, radii=r).visibility.values, 5) * 10
+        whole = cpu(lambda r=radius: ds.sky.cressman(GRID, radii=r).compute(), 5) * 10
         print(
             f"  {radius // 1000} km: fast-barnes-py {theirs:.1f} ms; visibility {field:.1f} ms, "
             f"{theirs / field:.1f}x; all variables {whole:.1f} ms, {theirs / whole:.1f}x"
         )
-    default = cpu(lambda: ds.sky.cressman(GRID).visibility.values, 3) * 10
+    default = cpu(lambda: ds.sky.cressman(GRID).visibility.values, 5) * 10
     print(f"  the default passes: visibility {default:.1f} ms")
 
 

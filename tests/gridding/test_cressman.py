@@ -102,6 +102,23 @@ def test_a_place_gets_one_value_whatever_the_grid():
     assert_allclose(part.visibility, whole.visibility, rtol=1e-4)
 
 
+def test_a_whole_block_of_silence_gives_empty_maps(monkeypatch):
+    monkeypatch.setattr("xsky.gridding.maps._BLOCK_TIMES", 2)
+    ds = hourly(CITY)
+    ds.visibility[2:4] = np.nan
+    maps = ds.sky.cressman(CITY).compute()
+    for name in "visibility", "nearest_station_distance":
+        assert maps[name].isnull().all(["latitude", "longitude"]).values.tolist() == [
+            0,
+            0,
+            1,
+            1,
+            0,
+            0,
+        ]
+    assert not maps.station_count[2:4].any()
+
+
 def test_lazy_input_is_not_read_until_asked():
     def fail(block):
         raise AssertionError("computed")

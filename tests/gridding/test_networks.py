@@ -72,6 +72,17 @@ def test_useless_cameras_are_named_and_the_rest_go_on():
         assert part in combined.left_out
 
 
+def test_reports_may_be_masked_numbered_or_read_back(tmp_path):
+    both = xsky.combine_reports(
+        reports(31.2, [121.2, 121.8], [300, 900], station=[7, 8]), series("c", 500)
+    )
+    both.to_zarr(tmp_path / "a.zarr", consolidated=False)
+    saved = xr.open_zarr(tmp_path / "a.zarr", consolidated=False)
+    xr.testing.assert_equal(xsky.combine_reports(saved).sky.cressman(CITY), both.sky.cressman(CITY))
+    with pytest.warns(XskyWarning, match=r"8 \(no values"):
+        assert xsky.combine_reports(both.where(both.visibility < 600)).sizes["report"] == 2
+
+
 def test_clocks_are_not_mixed():
     with pytest.raises(XskyError, match="timezone="):
         xsky.combine_reports(reports(31, 121, 500), clock.mark(series("c", 500), False))

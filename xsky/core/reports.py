@@ -66,5 +66,8 @@ def number_sites(
     number: NDArray[np.int64] = np.zeros(np.shape(station), np.int64)
     for key in (station, latitude, longitude, *more):
         codes, values = pd.factorize(np.asarray(key), sort=True, use_na_sentinel=False)
-        number = pd.factorize(number * len(values) + codes, sort=True)[0]
+        if len(values) > 1:
+            number, sites = pd.factorize(number * len(values) + codes, sort=True)
+            if len(sites) == len(number):
+                break
     return number

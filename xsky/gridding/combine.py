@@ -108,6 +108,8 @@ def _checked(ds: xr.Dataset) -> xr.Dataset:
         )
         raise XskyError(f"A source holds {list(ds.data_vars)}, and no visibility. {remedy}")
     ds = with_coordinates(ds)
+    if ds["station"].dtype.kind in "iuf":  # numbers cannot be sorted among other sources' names
+        ds = ds.assign_coords(station=ds["station"].astype(str))
     return ds.drop_vars(set(ds.data_vars) - {"visibility", *_USED, *COORDINATES})
 
 
@@ -136,7 +138,7 @@ def _columns(ds: xr.Dataset, left_out: list[str]) -> dict[str, NDArray[Any]] | N
     def column(name: str, default: Any) -> NDArray[Any]:
         return flatten(ds[name].variable, shape) if name in ds else np.full(len(station), default)
 
-    station = flatten(ds["station"].variable.astype(str).astype(object), shape)
+    station = flatten(ds["station"].variable.astype(object), shape)
     visibility = flatten(in_metres(ds.variables["visibility"]), shape).astype(float)
     with np.errstate(divide="ignore", invalid="ignore"):
         ratio = column("visibility_upper", np.nan) / column("visibility_lower", np.nan)
@@ -153,7 +155,7 @@ def _columns(ds: xr.Dataset, left_out: list[str]) -> dict[str, NDArray[Any]] | N
         "visibility": visibility,
         "uncertainty": np.where(np.isnan(stated), spread, stated),
         "is_camera": is_camera,
-        "censored": column("censored", 0).astype(np.int8),
+        "censored": np.nan_to_num(column("censored", 0)).astype(np.int8),
     }
     placed = has_position(table["latitude"], table["longitude"])
     keep = placed & np.isfinite(visibility) & (visibility >= 0)

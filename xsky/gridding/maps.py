@@ -12,7 +12,7 @@ from xsky.core.errors import XskyWarning
 from xsky.core.grid import GridLike, grid_coords, grid_dims
 from xsky.core.reports import CAMERA, METER
 from xsky.gridding import blocks
-from xsky.gridding.sampling import Guess
+from xsky.gridding.guess import Guess
 from xsky.gridding.settings import Pick, Settings
 from xsky.gridding.times import Duration
 

@@ -142,7 +142,8 @@ def compare_cameras(ds: xr.Dataset, grid: GridLike, **options: Any) -> xr.Datase
     -------
     xarray.Dataset
         The maps along a further dimension, ``network``, with ``fog_fraction``, the share of the
-        grid's cells under 1 km, and the scores of `cross_validate` at the same withheld meters.
+        grid's cells under 1 km. Unless there is a first guess, it also has the scores of
+        `cross_validate`, at the same withheld meters.
     """
     camera = ds.get("is_camera")
     if camera is None or camera.ndim != 1 or camera.all() or not camera.any():
@@ -164,7 +165,7 @@ def compare_cameras(ds: xr.Dataset, grid: GridLike, **options: Any) -> xr.Datase
         fog = (maps["visibility"] < FOG_LIMIT).mean(grid_dims(maps))
         fog.attrs = {"long_name": "share of the cells under 1 km", "units": "1"}
         layer = maps.assign(fog_fraction=fog)
-        if inside.sum() > 1:
+        if inside.sum() > 1 and options.get("first_guess") is None:
             layer = layer.assign(cross_validate(reports, grid, **shared).drop_dims("report"))
         layers.append(layer)
     result = xr.concat(

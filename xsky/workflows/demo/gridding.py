@@ -13,7 +13,7 @@ from xsky.render.report import Picture, Section
 from xsky.simulate.network import write_network
 from xsky.workflows.grid import camera_series, foggiest
 
-_METERS, _CAMERAS, _HOURS = 15, 100, 3
+_METERS, _CAMERAS, _HOURS = 30, 150, 3
 
 
 def run(folder: Path) -> Section:
