@@ -65,6 +65,15 @@ def test_a_directional_camera_keeps_its_bearings_when_cropped_or_flipped():
         assert events.azimuth_min[2] > events.azimuth_max[2]
 
 
+def test_a_lit_cloud_is_a_glow_for_all_its_streaks():
+    camera = xsky.Camera(width=640, height=400, lens=Directional(heading=0, field_of_view=60))
+    flash = Flash(time=0.2, azimuth=350, distance=9000, kind="cloud")
+    pixels = np.array(list(storm_frames(camera, [flash], duration=0.5)))
+    events = camera.attach(dataset(pixels[..., 1].astype(float))).sky.lightning_events()
+    assert events.kind.values.tolist() == ["glow"]
+    assert abs(turn(events.azimuth.item(), 350)) < 3
+
+
 def test_simulated_ground_strokes_by_day_are_placed():
     lens = Directional(heading=90, field_of_view=60, tilt=15)
     camera = xsky.Camera(width=480, height=360, lens=lens)
@@ -72,7 +81,7 @@ def test_simulated_ground_strokes_by_day_are_placed():
     pixels = np.array(list(storm_frames(camera, flashes, duration=2.6, daylight=1)))
     events = camera.attach(dataset(pixels[..., 1].astype(float))).sky.lightning_events()
     assert events.pulse_count.values.tolist() == [2] * 4
-    np.testing.assert_allclose(events.azimuth, [70, 83, 96, 109], atol=1)
+    np.testing.assert_allclose(events.azimuth, [70, 83, 96, 109], atol=0.5)
 
 
 @pytest.mark.parametrize("handedness", SENSES)

@@ -12,6 +12,7 @@ from xsky.lightning.view import View
 # Lengths are shares of the view's span, and brightness is in levels out of 255.
 _WIDEST = 0.012
 _SHORTEST = 0.035
+_STOUTEST = 0.3  # of its own length
 _CELL = 0.004  # pieces of a channel this far apart are joined
 _FAINTEST = 6
 _OVER_GRAIN = 3.5  # times the contrast that a tenth of the sky has
@@ -79,13 +80,20 @@ class _Line(NamedTuple):
     def is_channel(
         self, lit: Values, unlit: Values, contrast: Values, width: int, reach: int
     ) -> bool:
+        length = np.hypot(np.ptp(self.rows), np.ptp(self.columns))
+        if self.contrasts.sum() / self._mean(self.contrasts) > _STOUTEST * length**2:
+            return False
         box, at = self.around(width)
         steepness = self._mean(_both_edges(contrast[box], width)[at] / self.contrasts)
         if steepness >= _SHARP and self._mean(lit[box][at]) >= _WHITE:
             return True
+        # The texture of a lit cloud is a small part of the light that the cloud has gained.
+        share = self._mean(self.contrasts / (lit[box][at] - unlit[box][at]))
+        if share < (0.35 if steepness >= _SHARP else 0.55):
+            return False
         fields = (contrast[self.around(3 * reach)[0]], 0.5), (contrast, 0.75)
-        for others, share in fields[: 1 if steepness >= _HAIRLINE else 2]:
-            bright = np.uint8(share * self._mean(self.contrasts))
+        for others, level in fields[: 1 if steepness >= _HAIRLINE else 2]:
+            bright = np.uint8(level * self._mean(self.contrasts))
             own = np.count_nonzero(self.contrasts >= bright)
             if np.count_nonzero(others >= bright) > _RIVALS[steepness >= _SHARP] * own:
                 return False

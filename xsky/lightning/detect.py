@@ -77,13 +77,11 @@ def lightning_events(ds: xr.Dataset, *, gap: float = GAP) -> xr.Dataset:
     flashes += screen.finish()
     sightings |= _look_again([f.pairs for f in flashes if f.pairs not in sightings], image, view)
 
+    sources = _labels(image, "source", "")
+    source_frames = _labels(image, "source_frame", np.arange(len(times)))
+
     def label(position: int) -> tuple[int, str, int]:
-        source, frame = (image.coords.get(name) for name in ("source", "source_frame"))
-        return (
-            times[position],
-            "" if source is None else _at(source, position),
-            position if frame is None else _at(frame, position),
-        )
+        return times[position], sources[position], source_frames[position]
 
     events = (as_event(flash, sightings[flash.pairs], label) for flash in flashes)
     return events_dataset(
@@ -111,9 +109,8 @@ def ticks_of(image: xr.DataArray) -> Ticks:
     return times.astype(f"{times.dtype.kind}8[ns]", copy=False).view(np.int64)
 
 
-def _at(coordinate: xr.DataArray, position: int) -> Any:
-    """Give a frame's label; a file's name may be stored once for all of its frames."""
-    return coordinate.variable.isel(time=position, missing_dims="ignore").to_numpy().item()
+def _labels(image: xr.DataArray, name: str, default: Any) -> Any:
+    return np.broadcast_to(image.coords.get(name, default), len(image))
 
 
 def _scan_run(

@@ -58,6 +58,10 @@ def as_event(
         "last_frame": flash.last,
         "best_frame": flash.pairs[sighting.pair][0],
     }
+    for name in (name for name, (dtype, _) in _COLUMNS.items() if dtype is float):
+        known[name] = round(known[name], 2)
+        if name.startswith("azimuth") and known[name] == 360:
+            known[name] = 0
     return {name: np.array(known[name], dtype).item() for name, (dtype, _) in _COLUMNS.items()}
 
 

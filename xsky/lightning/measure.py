@@ -184,9 +184,9 @@ def _rolling(combine: Callable[[Field, Field], Field], values: Field, length: in
     return combine(even[..., :-1], values[..., 2 * half :]) if length % 2 else even
 
 
-def _widen(values: Field, reach: int) -> Field:
+def _widen(values: Field, reach: int, axes: tuple[int, ...] = (0, 1)) -> Field:
     """Give the highest value within `reach` tiles."""
-    for axis in 0, 1:
+    for axis in axes:
         covered = 0
         while covered < reach:
             shift = covered + 1
@@ -207,11 +207,12 @@ def _squares(values: Field) -> Field:
 
 def _chains(values: Field) -> Field:
     """Give the dimmest link of the best chain of three tiles, bent or not, through each tile."""
-    edged = np.pad(values, [(1, 1), (1, 1), (0, 0)])
-    across = np.maximum(np.maximum(edged[:, :-2], edged[:, 1:-1]), edged[:, 2:])
-    down = np.maximum(np.maximum(edged[:-2], edged[1:-1]), edged[2:])
-    ends = np.maximum(np.minimum(across[:-2], across[2:]), np.minimum(down[:, :-2], down[:, 2:]))
-    return np.asarray(np.minimum(values, ends))
+    ends = np.zeros_like(values)
+    for axis in 0, 1:
+        beside = _widen(values, 1, axes=(1 - axis,)).swapaxes(0, axis)
+        inner = ends.swapaxes(0, axis)[1:-1]
+        np.maximum(inner, np.minimum(beside[:-2], beside[2:]), out=inner)
+    return np.asarray(np.minimum(values, ends, out=ends))
 
 
 def _peak(values: Field) -> Field:

@@ -16,6 +16,7 @@ from xsky.lightning.view import View
 
 _KEPT_BYTES = 300 * 2**20  # as RGB; a video's frames take half as much
 _LEAST_GAINS = 1.0 * UNIT, 8.0 * UNIT  # in each layer
+_BATCH = 8  # frames decoded at a time, which keeps each step's code and tables in the cache
 _SHORTEST_GUESS = 40  # frames
 
 
@@ -49,6 +50,9 @@ def scan(
     will be wanted, so `times` need only be about right: a wrong guess costs a second reading of a
     few frames, and never changes a result.
     """
+    # Freeing a block this large teaches glibc to reuse smaller ones (mallopt(3), M_MMAP_THRESHOLD)
+    # rather than fault their pages in afresh, which would add a seventh to the cost of screening.
+    np.empty(31 * 2**20, np.uint8)
     tiler = Tiler(view)
     tiles = np.empty((len(times), *tiler.shape), np.int16)
     if len(times) < _SHORTEST_GUESS:
@@ -69,9 +73,10 @@ def scan(
         kept.release(screen.settled - 1)
 
     for start in range(0, len(times), BLOCK):
-        for position, frame in enumerate(islice(frames, BLOCK), start):
-            tiler(frame, tiles[position])
-            kept.offer(position, frame, tiles)
+        for first in range(start, min(start + BLOCK, len(times)), _BATCH):
+            for position, frame in enumerate(list(islice(frames, _BATCH)), first):
+                tiler(frame, tiles[position])
+                kept.offer(position, frame, tiles)
         block = slice(start, start + BLOCK)
         look(screen.push(Summary(tiles[block]), times[block], fresh[block]))
     look(screen.finish())

@@ -15,8 +15,8 @@ UNIT = 32
 GLOW, LINE = 0, 1
 
 _COUNT = 1000
-_ROW_STEP = 11  # about; a tile has at least three rows
-_DENSE_STEP, _DENSE_BAND = 3, 0.1  # rows, and the share of a fisheye's radius
+_ROW_STEP = 16  # about; a tile has at least two rows, and in a fisheye one more
+_THINNEST = 3  # pixels across a channel, once a lens and an encoder have blurred it
 
 Tiles = NDArray[np.int16]
 
@@ -25,8 +25,8 @@ class Tiler:
     """Gives each of about 1,000 square tiles its mean brightness, and its brightest thin line.
 
     It reads only a few rows of each tile, which lose nothing of a glow or of a channel that
-    crosses them. In a fisheye, channels run along the rows through the centre, so it reads more
-    of those.
+    crosses them. In a fisheye, channels point at the centre and so run more nearly along the
+    rows the closer those are to it, and it reads more rows there.
     """
 
     def __init__(self, view: View) -> None:
@@ -35,12 +35,16 @@ class Tiler:
         down, across = max(round(height / side), 4), max(round(width / side), 4)
         self.shape = 2, down, across
         self._reach = reach = max(4, round(side / 8))
-        self._regular = down * max(round(side / _ROW_STEP), 3)
+        self._regular = down * (max(round(side / _ROW_STEP), 2) + bool(view.fisheye))
 
         rows = (2 * np.arange(self._regular) + 1) * height // (2 * self._regular)
         if lens := view.fisheye:
-            band = np.abs(view.y - lens.centre[1]) < _DENSE_BAND * lens.radius
-            rows = np.concatenate([rows, np.flatnonzero(band)[::_DENSE_STEP]])
+            # A channel that is this far from the middle row must still cross a row in each tile.
+            offsets = np.abs(view.y[(rows[1:] + rows[:-1]) // 2] - lens.centre[1])
+            wanted = _THINNEST + side * offsets / (0.8 * lens.radius)
+            parts = np.maximum(np.round(np.diff(rows) / wanted), 1).astype(int)
+            between = map(np.linspace, rows[:-1], rows[1:], parts + 1)
+            rows = np.concatenate([rows, *(part[1:-1] for part in between)]).round().astype(int)
         self._rows = rows
         order = np.argsort(rows, kind="stable")
         places = np.searchsorted(rows[order], [rows - reach + 1, rows + reach]) - [[1], [0]]

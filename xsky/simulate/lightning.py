@@ -14,6 +14,7 @@ from xsky.simulate.sky import CLOUD_BASE, directions, expose, sky_radiance
 
 _COLOUR = np.array([0.95, 0.92, 1.1], np.float32)
 _STEP = 30.0  # metres between the bends of a channel
+_LEADER_STEPS = 5
 _SOURCE_DEPTH = 1500.0  # metres from the cloud base up to the light inside the cloud
 _AFTERGLOW = 0.008  # seconds in which a stroke's light falls by e
 _NOISE_PATTERNS = 7
@@ -161,7 +162,9 @@ def _branches(place: complex, kind: str, rng: np.random.Generator) -> list[_Bran
     if kind == "crawler":
         across = 1j * place / abs(place) * _STEP * np.arange(-count, count + 1)
         return [(place + across, 0.85 * CLOUD_BASE + wander(len(across)).real)]
-    places, heights = place + wander(count), _STEP * np.arange(count)
+    # The last stretch is the straight leader that rises from the ground to meet it.
+    places = place + np.concatenate([np.zeros(_LEADER_STEPS), wander(count - _LEADER_STEPS)])
+    heights = _STEP * np.arange(count)
     branches = [(places, heights)]
     for fork in rng.integers(count // 2, count, size=3):
         down = _STEP * np.arange(fork // 3)

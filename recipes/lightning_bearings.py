@@ -1,0 +1,81 @@
+"""Plant flashes at known bearings in real all-sky frames, encode them as H.264, and find them.
+
+    XSKY_DATA=/path/to/data python recipes/lightning_bearings.py
+
+The eight frames are a minute apart. They are tried as they are, with the clouds jumping from each
+to the next, and each held for five frames, as video. The light is planted by plain trigonometry.
+"""
+
+import os
+import tempfile
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pandas as pd
+
+import xsky
+from xsky.core.lens import Fisheye
+from xsky.simulate.video import write_video
+
+CENTRE, RADIUS, NORTH = 959.5, 960, -15.5
+BEARINGS = (359 + 20 * np.arange(18)) % 360
+LIT_FRAMES = 1, 3, 6
+
+
+def light(kind, azimuth, sense, rng):
+    """Give the share of the way to white (y, x) that a flash takes each pixel."""
+    angles = np.radians(NORTH + sense * (azimuth + np.cumsum([0, *rng.normal(0, 1, 11)])))
+    reach = RADIUS * np.linspace(0.92, 0.6, 12)
+    points = np.stack([CENTRE + reach * np.sin(angles), CENTRE - reach * np.cos(angles)], axis=1)
+    if kind == "glow":
+        column, row = CENTRE + 0.85 * (points[0] - CENTRE)
+        y, x = np.ogrid[:1920, :1920]
+        return 0.6 * np.exp(-((x - column) ** 2 + (y - row) ** 2) / (2 * 130**2))
+    canvas = np.zeros((1920, 1920), np.uint8)
+    cv2.polylines(canvas, [np.round(16 * points).astype(np.int32)], False, 255, 2, cv2.LINE_AA, 4)
+    return canvas / 255
+
+
+def trials(stills, kind, held, path):
+    """Give each planted flash's error in degrees, or NaN; and each false flash as None."""
+    rng = np.random.default_rng(0)
+    for handedness, sense in ("anticlockwise", -1), ("clockwise", 1):
+        lens = Fisheye(centre=(CENTRE, CENTRE), radius=RADIUS, north=NORTH, handedness=handedness)
+        for bearings in BEARINGS.reshape(len(LIT_FRAMES), -1).T:
+            frames = [still for still in stills for _ in range(held)]
+            truth = {held * n + held // 2: b for n, b in zip(LIT_FRAMES, bearings, strict=True)}
+            for frame, azimuth in truth.items():
+                added = light(kind, azimuth, sense, rng)[..., None] * (255 - frames[frame])
+                frames[frame] = frames[frame] + added.astype(np.uint8)
+            write_video(path, frames, fps=25)
+            ds = xsky.open_camera(path, camera=xsky.Camera(lens=lens))
+            found = ds.sky.lightning_events(gap=0).to_dataframe().set_index("first_frame")
+            for frame, azimuth in truth.items():
+                error = (found["azimuth"].get(frame, np.nan) - azimuth + 180) % 360 - 180
+                yield (NORTH + sense * azimuth) % 360, abs(error)
+            yield from [(None, np.nan)] * len(set(found.index) - set(truth))
+
+
+def main():
+    files = sorted(Path(os.environ["XSKY_DATA"], "allsky-day").glob("*.jpg"))
+    stills = [cv2.imread(file, cv2.IMREAD_COLOR_RGB) for file in files]
+    rows = {}
+    with tempfile.TemporaryDirectory() as folder:
+        for kind, held in ("channel", 5), ("channel", 1), ("glow", 5), ("glow", 1):
+            results = trials(stills, kind, held, Path(folder, "planted.mp4"))
+            table = pd.DataFrame(results, columns=["angle", "error"])
+            planted = table.dropna(subset="angle")
+            missed = planted["angle"][planted["error"].isna()]
+            rows[kind, "video" if held > 1 else "stills"] = {
+                "found": f"{planted['error'].count()}/{len(planted)}",
+                "median error": planted["error"].median().round(2),
+                "worst error": planted["error"].max().round(2),
+                "false": len(table) - len(planted),
+                "missed, in degrees clockwise from up": sorted(missed.round().astype(int)),
+            }
+    print(pd.DataFrame(rows).T.to_string())
+
+
+if __name__ == "__main__":
+    main()
