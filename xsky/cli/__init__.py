@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from xsky.cli import visibility
+from xsky.cli import clouds, visibility
 from xsky.cli.common import console, errors
 from xsky.cli.demo import demo
 from xsky.cli.grid import grid
@@ -21,6 +21,7 @@ app.command()(ingest)
 app.command()(lightning)
 app.add_typer(visibility.app, name="visibility")
 app.command()(grid)
+app.add_typer(clouds.app, name="clouds")
 
 
 @app.callback(invoke_without_command=True)
