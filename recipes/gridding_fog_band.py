@@ -1,9 +1,9 @@
 """A real fog band from Texas to Colorado, and the analysis's scores on real stations.
 
-    python recipes/gridding_fog_band.py STATIONS_FOLDER OUTPUT_FOLDER
+    python recipes/gridding_fog_band.py OUTPUT_FOLDER
 
-The folder holds `metars.cache.2014-12-18.csv`, the US Aviation Weather Center's METAR cache of that
-morning, and may hold `20020402.000`, a MICAPS surface plot of 4 February 2020.
+It uses the US Aviation Weather Center's METAR cache of 18 December 2014, and a MICAPS surface plot
+of 4 February 2020.
 """
 
 import sys
@@ -46,7 +46,8 @@ def score(reports, domain):
     print(pd.DataFrame.from_dict(rows, orient="index").to_string())
 
 
-def main(stations, output):
+def main(output):
+    stations = xsky.fetch_dataset("stations")
     output.mkdir(parents=True, exist_ok=True)
     metars = xsky.open_stations(stations / "metars.cache.2014-12-18.csv")
     maps = metars.sky.cressman(xsky.Grid(west=-110, east=-90, south=27, north=45, step=0.05))
@@ -56,10 +57,9 @@ def main(stations, output):
 
     american = (abs(metars.latitude - 37) <= 13) & (abs(metars.longitude + 95.5) <= 29.5)
     score(first_of_each(metars, american), "conus")
-    if (micaps := stations / "20020402.000").exists():
-        synops = xsky.open_stations(micaps)
-        score(first_of_each(synops, synops.station.str.match(r"5\d{4}$")), "china")
+    synops = xsky.open_stations(stations / "20020402.000")
+    score(first_of_each(synops, synops.station.str.match(r"5\d{4}$")), "china")
 
 
 if __name__ == "__main__":
-    main(*map(Path, sys.argv[1:3]))
+    main(Path(sys.argv[1]))

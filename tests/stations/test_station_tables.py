@@ -59,6 +59,7 @@ SAME = {
     "chinese": ("站号,观测时间,纬度,经度,能见度（米）\n" + ROWS).encode("gbk"),
     "units row": "station,time,lat,lon,vis\n,,deg,deg,m\n" + ROWS,
     "units in cells": CLEAN.replace("_m", "").replace("850", "850 m").replace("12500", "12.5km"),
+    "ruled": CLEAN.replace("_m\n", "_m\n--,--,--,--,--\n"),
     "totals": CLEAN + "Total,,78.6,112.95,13350\n",
     "odd time heading": CLEAN.replace("time", "when"),
     "accountant": CLEAN.replace("-8.55", "(8.55)"),

@@ -241,7 +241,8 @@ def _parse_table(path: Path, text: str, known: Callable[[Heading], bool]) -> Tab
     header = frame.iloc[start]
     labels = [str(cell).strip() for cell in header]
     frame = frame.iloc[start + 1 :]
-    filled = np.array([_matches(frame[i], bool) for i in range(width)])
+    # A row of dashes is a ruled line, or a row of units that names none.
+    filled = np.array([_matches(frame[i], lambda cell: cell.strip("-=")) for i in range(width)])
     named = len(_split(top[start], separator))
     if (spilled := filled[named:].any(axis=0)).any():
         cause = (

@@ -14,7 +14,7 @@ import xarray as xr
 from xsky.core import clock
 from xsky.core.errors import FileError, XskyError, XskyWarning
 from xsky.core.reports import make_reports, number_sites
-from xsky.io.paths import PathLike
+from xsky.io.paths import PathLike, expand, is_local
 from xsky.io.period import Period
 from xsky.io.stations import columns, micaps
 from xsky.io.stations.rows import Options, Rows, Tally, read_places, read_rows
@@ -117,17 +117,13 @@ def open_stations(
 def _list_files(source: PathLike | Iterable[PathLike]) -> list[Path]:
     files: list[Path] = []
     for item in [source] if isinstance(source, str | os.PathLike) else source:
-        path = Path(item).expanduser()
-        if path.is_dir():
-            # "~$" starts the lock file of a workbook that is open in Excel.
-            found = [file for file in path.iterdir() if not file.name.startswith((".", "~$"))]
-        elif path.exists():
-            found = [path]
-        else:
-            found = list(Path(path.anchor).glob(str(path.relative_to(path.anchor))))
-        if not (found := sorted(filter(Path.is_file, found))):
-            raise FileError(path, "no file is there", "Check the path.")
-        files += found
+        if not is_local(os.fspath(item)):
+            raise FileError(item, "station files must be local", "Download it first.")
+        # "~$" starts the lock file of a workbook that is open in Excel.
+        found = [path for path in map(Path, expand(item)) if not path.name.startswith("~$")]
+        if not found:
+            raise FileError(item, "no file is there", "Check the path.")
+        files += sorted(found)
     if not files:
         raise XskyError("The list of station files is empty. Give at least one.")
     return list(dict.fromkeys(files))
