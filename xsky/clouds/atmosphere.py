@@ -7,10 +7,12 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from pyorbital.astronomy import cos_zen
 
 from xsky.clouds import climatology
 from xsky.core.geostationary import direction_to_satellite
 from xsky.core.sampling import Floats, Sampler
+from xsky.core.terrain import is_sea
 
 LEVELS = 14
 GRAVITY = 9.80665
@@ -19,6 +21,7 @@ SCALE_HEIGHT = 7600.0  # of pressure
 
 _CELL, _GROUND_STEP, _AIR_STEP = 0.25, 100.0, 0.5  # degrees, metres and kelvins
 _ANOMALY_DEPTH = 3000.0  # metres over which a departure from climatology at the ground fades
+_NIGHTLY, _SUNLIT = 2.0, 10.0  # kelvins that land loses against the air, and regains in full sun
 _TROPOPAUSE_LAPSE = 0.002  # K/m, by the WMO's definition
 _OVERSHOOT_LAPSE, _MOST_OVERSHOOT = 0.008, 2000.0
 _USUAL_VIEW = 0.75  # the cosine of the satellite's zenith angle, where that is unknown
@@ -75,7 +78,12 @@ class Atmosphere:
         free_air = _at(profile, ground / climatology.STEP)
         lowered = LAPSE_RATE * np.nan_to_num(here.get("surface_altitude", ground) - ground)
         measured = rounded.get("air_temperature", here.get("t2m", np.nan) + lowered)
-        air = np.where(np.isnan(measured), free_air, measured)
+        sea = is_sea(latitude=north, longitude=east) & (ground == 0)
+        contrast = climatology.surface_contrast(north, time, sea) * ("t" not in here)
+        # A continent chills or heats the air above it deeply; the sea is only a surface.
+        air = np.where(np.isnan(measured), free_air + contrast * ~sea, measured)
+        sun = cos_zen(time, east, north).clip(0).astype(np.float32)
+        surface = air + np.where(sea, contrast * np.isnan(measured), _SUNLIT * sun - _NIGHTLY)
         skin = here.get("skt", np.nan) + lowered
 
         tropopause = np.maximum(_tropopause(profile), ground + 2000)
@@ -94,7 +102,7 @@ class Atmosphere:
             ground=ground,
             tropopause=tropopause,
             temperature=temperature,
-            skin=np.where(np.isnan(skin), air, skin),
+            skin=np.where(np.isnan(skin), surface, skin),
             skin_from="skin" if "skt" in here else "air" if has_air else "climatology",
             water=here["tcwv"] / 10 if "tcwv" in here else typical_water(air),
             view=np.nan_to_num(up, nan=_USUAL_VIEW).clip(0.15, 1).astype(np.float32),
@@ -124,8 +132,12 @@ class Atmosphere:
 
     def temperature_at(self, altitude: Floats, column: NDArray[np.intp]) -> Floats:
         """Give the air's temperature, which is constant above the tropopause."""
+        return self.value_at(self.temperature, altitude, column)
+
+    def value_at(self, levels: Floats, altitude: Floats, column: NDArray[np.intp]) -> Floats:
+        """Interpolate anything that is known at each level of each column."""
         share = (altitude - self.ground[column]) / (self.tropopause - self.ground)[column]
-        return _at(self.temperature, share * (LEVELS - 1), column)
+        return _at(levels, share * (LEVELS - 1), column)
 
 
 def level_of(values: Floats, profile: Floats) -> Floats:

@@ -1,7 +1,8 @@
 """Air temperature by altitude, latitude and season, for when there is no ERA5.
 
-The profiles are the AFGL model atmospheres (Anderson et al. 1986) at 15, 45 and 60 degrees, and
-those of the U.S. Standard Atmosphere Supplements (1966) at 30 degrees, given by their corners.
+The profiles are the AFGL model atmospheres (Anderson et al. 1986) at 45 and 60 degrees, those of the
+U.S. Standard Atmosphere Supplements (1966) at 30, and Dunion's (2011) moist tropical sounding under
+AFGL's tropopause at 15. Each is given by its corners.
 """
 
 from typing import Any
@@ -15,7 +16,10 @@ STEP = 500.0
 ALTITUDES = np.arange(0, 20_001, STEP)
 
 # Kilometres, and kelvins there.
-_TROPICAL = (0, 2, 3, 4, 16, 17, 20), (299.7, 287.7, 283.7, 277.0, 197.0, 194.8, 206.7)
+_TROPICAL = (
+    (0, 1.54, 3.18, 4.44, 5.89, 7.6, 9.69, 10.95, 12.42, 14.2, 17, 20),
+    (300.0, 290.8, 282.1, 274.8, 266.6, 256.1, 240.9, 230.9, 218.8, 206.0, 194.8, 206.7),
+)
 _WINTER = {
     15: _TROPICAL,
     30: ((0, 2, 12, 17, 18, 20), (287.2, 281.2, 216.2, 203.2, 203.2, 208.2)),
@@ -32,6 +36,10 @@ _WINTERS, _SUMMERS = (
     np.array([np.interp(ALTITUDES / 1000, *corners) for corners in season.values()], np.float32)
     for season in (_WINTER, _SUMMER)
 )
+# How much warmer the land and the sea are than those profiles at the surface, in winter and in
+# summer at the same four latitudes: round figures for the contrast of their zonal means.
+_LAND = (0, -2, -7, -5), (1, 2, 2, 1)
+_SEA = (0, 5, 9, 16), (0, -2, -4, -4)
 _COLDEST_DAY = np.datetime64("2001-01-20")  # in the north, a month after the solstice
 _YEAR = np.timedelta64(31_556_952, "s")
 
@@ -47,10 +55,28 @@ def temperature_profiles(latitude: NDArray[Any], time: np.datetime64) -> Floats:
     array([300., 272., 294.], dtype=float32)
     """
     distinct, which = np.unique(latitude, return_inverse=True)
-    winter = (1 + np.sign(distinct) * np.cos(2 * np.pi * ((time - _COLDEST_DAY) / _YEAR))) / 2
+    winter = _winter(distinct, time)
     weights = np.array([np.interp(abs(distinct), list(_WINTER), row) for row in np.eye(4)])
     seasons = (
         np.einsum("pz,pn->zn", table, weights * share)
         for table, share in ((_WINTERS, winter), (_SUMMERS, 1 - winter))
     )
     return np.asarray(sum(seasons), np.float32).take(which, axis=1)
+
+
+def surface_contrast(latitude: NDArray[Any], time: np.datetime64, sea: NDArray[np.bool_]) -> Floats:
+    """Give the kelvins by which the land, or the sea, is warmer than its latitude's mean."""
+    winter = _winter(latitude, time)
+    on_land, at_sea = (
+        winter * np.interp(abs(latitude), list(_WINTER), cold)
+        + (1 - winter) * np.interp(abs(latitude), list(_SUMMER), warm)
+        for cold, warm in (_LAND, _SEA)
+    )
+    return np.where(sea, at_sea, on_land).astype(np.float32)
+
+
+def _winter(latitude: NDArray[Any], time: np.datetime64) -> Floats:
+    """Give 1 in midwinter and 0 in midsummer."""
+    return (
+        np.asarray(1 + np.sign(latitude) * np.cos(2 * np.pi * ((time - _COLDEST_DAY) / _YEAR))) / 2
+    )

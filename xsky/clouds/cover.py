@@ -8,24 +8,33 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 from numpy.typing import NDArray
 
+from xsky.clouds.radiance import SUNLIGHT, planck
 from xsky.core.sampling import Floats
 
-#: The cosine of the sun's zenith angle above which reflectances are used (80 degrees).
-DAYLIGHT = 0.17
+#: The cosine of the sun's zenith angle above which reflectances are used (85 degrees).
+DAYLIGHT = 0.087
 #: And below which sunlight no longer reaches 3.7 µm.
 DARKNESS = 0.0
 
 # How far under the expected clear sky the window must be, at sea and on land, in kelvins: some
 # two standard deviations of what the surface's temperature is known to.
-_COLD = {"skin": (4.0, 7.0), "air": (5.0, 8.0), "climatology": (9.0, 16.0)}
+_COLD = {"skin": (4.0, 7.0), "air": (5.0, 8.0), "climatology": (8.0, 12.0)}
+# The most that 11 µm exceeds 12 µm in a clear sky, by the former's temperature: at the nadir, and
+# at 60 degrees (Saunders and Kriebel 1988).
+_SPLIT = (
+    (260, 270, 280, 290, 300, 310),
+    (0.55, 0.58, 1.30, 3.06, 5.77, 9.41),
+    (1.10, 1.13, 2.30, 4.73, 8.43, 13.39),
+)
 _LEAST = 0.1  # less cover than this is noise
 
 
 def cloud_cover(
     seen: Mapping[str, Floats],
-    clear: Mapping[str, Floats],
+    clear: Floats,
     *,
     sun: Floats,
+    view: Floats,
     sea: NDArray[np.bool_],
     ground: Floats,
     skin_from: str,
@@ -35,9 +44,9 @@ def cloud_cover(
     Parameters
     ----------
     seen, clear
-        The channels by role, and the infrared ones as a clear sky would leave them.
-    sun
-        The cosine of the sun's zenith angle.
+        The channels by role, and the window as a clear sky would leave it.
+    sun, view
+        The cosines of the sun's and the satellite's zenith angles.
     sea, ground
         Where the sea is, and the ground's altitude.
     skin_from
@@ -45,22 +54,38 @@ def cloud_cover(
     """
     cover = np.zeros_like(seen["window"])
     at_sea, on_land = np.float32(_COLD[skin_from])
-    tests = *_infrared(seen, clear, np.where(sea, at_sea, on_land)), *_night(seen, sun, sea)
+    tests = *_infrared(seen, clear, np.where(sea, at_sea, on_land), view), *_night(seen, sun, sea)
     for test in *tests, *_day(seen, sun, sea, ground):
         np.fmax(cover, test, out=cover)  # a channel that is missing tests nothing
     return np.asarray(cover * (cover >= _LEAST))
 
 
+def shows_droplets(seen: Mapping[str, Floats], sun: Floats) -> NDArray[np.bool_]:
+    """Mark cloud that is plainly water with no ice above it, by its signature at 3.7 µm."""
+    if "shortwave" not in seen:
+        return np.zeros(sun.shape, bool)
+    water = (sun < DARKNESS) & (seen["shortwave"] - seen["window"] < -1)
+    if "red" in seen and "cirrus" in seen:
+        bright = (sun > DAYLIGHT) & (seen["red"] > 0.3 * sun) & (seen["cirrus"] < 0.04)
+        water |= bright & (_reflected(seen) > 0.06 * sun)
+    return water & (seen["window"] > 240)
+
+
+def _reflected(seen: Mapping[str, Floats]) -> Floats:
+    """Give the reflectance at 3.7 µm, not divided by the sun's height, less what is emitted."""
+    return (planck(seen["shortwave"], 3.75) - planck(seen["window"], 3.75)) / SUNLIGHT
+
+
 def _infrared(
-    seen: Mapping[str, Floats], clear: Mapping[str, Floats], margin: Floats
+    seen: Mapping[str, Floats], clear: Floats, margin: Floats, view: Floats
 ) -> Iterator[Floats]:
     window = seen["window"]
-    yield _above((clear["window"] - window) / margin, 1, 0.25)
+    yield _above((clear - window) / margin, 1, 0.25)
     if "split" in seen:
-        # Thin ice absorbs more at 12 µm. So does vapour, the more so over hot ground.
-        warmth = np.maximum(window - clear["window"], 0)
-        usual = np.maximum(clear["window"] - clear["split"], 0) * (1 + 0.05 * warmth)
-        yield _above(window - seen["split"] - 1.3 * usual - 0.04 * warmth, 1.0, 0.4)
+        # Thin ice absorbs more at 12 µm. So does vapour, the more so where it is warm.
+        nadir, slant = (np.interp(window, _SPLIT[0], row).astype(np.float32) for row in _SPLIT[1:])
+        limit = nadir + (slant - nadir) * (1 / view - 1)
+        yield _above((window - seen["split"]) / limit, 1, 0.3)
     if "phase" in seen:
         yield _above(seen["phase"] - window, 0.5, 0.5)  # ice absorbs less at 8.5 µm
     if "vapour" in seen:
@@ -73,7 +98,7 @@ def _night(seen: Mapping[str, Floats], sun: Floats, sea: NDArray[np.bool_]) -> I
     # Below 240 K the channel's noise is several kelvins.
     excess, usable = seen["shortwave"] - seen["window"], night & (seen["window"] > 240)
     # Droplets emit poorly at 3.7 µm, as does sand to a lesser degree.
-    yield usable * _above(-excess - ~sea, 1.5, 0.5)
+    yield usable * _above(-excess - np.float32(0.5) * ~sea, 1.0, 0.5)
     yield usable * _above(excess, 4.0, 1.0)  # warm ground shines through thin cloud
 
 
@@ -89,6 +114,8 @@ def _day(
         bright = _above(red - 0.02 / height - np.float32(0.14) * ~sea, 0.16, 0.05)
         if "snow" in seen:  # snow is as bright as cloud, but dark at 1.6 µm
             bright *= ~((seen["snow"] < 0.43 * seen["red"]) & (window < 277))
+        if "shortwave" in seen:  # droplets reflect a tenth or more at 3.7 µm, and most ground less
+            bright *= ~(_reflected(seen) < 0.06 * sun)
         # Desert and the sun's glint are bright too, but warmer than any cloud.
         yield day * bright * _above(-window, -293, 3)
     if "cirrus" in seen:

@@ -115,14 +115,15 @@ def around(era5: xr.Dataset, scene: xr.Dataset) -> xr.Dataset:
     inside = Sampler(rows, columns, latitude=north, longitude=east).inside
     if not (inside | np.isnan(north + east)).all():
         raise XskyError(
-            f"ERA5 covers {_box(rows, columns)}, but the scene covers {_box(north, east)}. "
+            f"ERA5 covers {box(rows, columns)}, but the scene covers {box(north, east)}. "
             "Download a larger area, or open the scans with a grid= inside it."
         )
     first, last = rows.searchsorted([np.nanmin(north) - 0.25, np.nanmax(north) + 0.25])
     return era5.isel(latitude=slice(max(first - 1, 0), last + 1))
 
 
-def _box(north: Any, east: Any) -> str:
+def box(north: Any, east: Any) -> str:
+    """Say where some places lie, for a message."""
     ends = (f"{np.nanmin(each):.6g} to {np.nanmax(each):.6g}" for each in (north, east))
     return "latitudes {} and longitudes {}".format(*ends)
 
@@ -163,7 +164,7 @@ def _interpolated(given: Any, north: xr.Variable, east: xr.Variable) -> xr.Varia
     at = Sampler(given["latitude"], given["longitude"], latitude=north.data, longitude=east.data)
     if not (at.inside | np.isnan(north.to_numpy() + east.to_numpy())).all():
         raise XskyError(
-            f"terrain= covers {_box(given['latitude'], given['longitude'])}, but the scene covers "
-            f"{_box(north, east)}. Give a larger map."
+            f"terrain= covers {box(given['latitude'], given['longitude'])}, but the scene covers "
+            f"{box(north, east)}. Give a larger map."
         )
     return xr.Variable(north.dims, at(given.to_numpy()))

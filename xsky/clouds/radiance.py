@@ -16,6 +16,9 @@ from xsky.core.sampling import Floats
 _SECOND_CONSTANT = 14_387.77  # hc/k, in µm K
 _WATER_HEIGHT = 2100.0
 
+#: The radiance at 3.75 µm of a white surface under an overhead sun, in `planck`'s units.
+SUNLIGHT = 2.3e-5
+
 # Wavelength (µm); the dry depth from sea level; depth per cm of water, and per cm squared, which
 # is the continuum; and the beta ratios of water and ice, their absorption over that at 11 µm.
 _BANDS = np.array(
@@ -51,10 +54,15 @@ def brightness_temperature(radiance: Floats, wavelength: float) -> Floats:
     return np.asarray(_SECOND_CONSTANT / wavelength / np.log(1 + 1 / radiance))
 
 
+def frozen(kelvins: Floats) -> Floats:
+    """Give the share of a cloud that is ice: none at 263 K, and all at 243 K."""
+    return np.asarray(((263 - kelvins) / 20).clip(0, 1))
+
+
 def beta(kelvins: Floats, wavelength: float) -> Floats:
-    """Give a cloud's absorption over that at 11 µm; it freezes between 263 and 243 K."""
+    """Give a cloud's absorption over that at 11 µm."""
     *_, water, ice = _band(wavelength)
-    return np.asarray(ice + (water - ice) * ((kelvins - 243) / 20).clip(0, 1))
+    return np.asarray(water + (ice - water) * frozen(kelvins))
 
 
 def radiances(air: Atmosphere, wavelength: float) -> tuple[Floats, Floats]:

@@ -11,7 +11,7 @@ from pyorbital.astronomy import cos_zen
 from xsky.clouds import layers, tops
 from xsky.clouds.atmosphere import Atmosphere, Fields
 from xsky.clouds.channels import find_roles
-from xsky.clouds.cover import DAYLIGHT, cloud_cover
+from xsky.clouds.cover import DAYLIGHT, cloud_cover, shows_droplets
 from xsky.core import terrain
 from xsky.core.clouds import CloudType, Quality
 from xsky.core.sampling import Floats
@@ -97,21 +97,20 @@ def retrieve(scan: Scan) -> Arrays:
     sun, ground = scan.sun().reshape(-1)[where], scan.flat(GROUND, where)
     sea = terrain.is_sea(latitude=scan.fields["latitude"], longitude=scan.fields["longitude"])
     sea = np.broadcast_to(sea, scan.shape).reshape(-1)[where]
-    clear = {
-        role: bands[role].clear_temperature(air.column) for role in infrared & {"window", "split"}
-    }
+    clear, view = bands["window"].clear_temperature(air.column), air.view[air.column]
 
     cover = np.empty_like(ground)
     for part in _strips(len(cover), 8 * _STRIP):
         cover[part] = cloud_cover(
-            _part(seen, part), _part(clear, part),
+            _part(seen, part), clear[part], view=view[part],
             sun=sun[part], sea=sea[part], ground=ground[part], skin_from=air.skin_from,
         )  # fmt: skip
     top, emissivity = np.full((2, len(cover)), np.nan, np.float32)
     cloudy = np.flatnonzero(cover)
     for part in (cloudy[strip] for strip in _strips(len(cloudy), _STRIP)):
-        own = {role: seen[role][part] for role in infrared}
-        top[part], emissivity[part] = tops.cloud_top(own, bands, air, air.column[part])
+        own = _part(seen, part)
+        water = shows_droplets(own, sun[part])
+        top[part], emissivity[part] = tops.cloud_top(own, bands, air, air.column[part], water)
 
     clues = {"emissivity": emissivity}
     if "red" in seen:
@@ -119,7 +118,7 @@ def retrieve(scan: Scan) -> Arrays:
     flags = _bit(Quality.TOP_FROM_TEMPERATURE, cover > 0)
     flags |= _bit(Quality.THIN_CLOUD_CORRECTED, emissivity < 1)
     found = _finish(air, ground, top, cover, flags, clues)
-    found |= {"emissivity": emissivity, "clear_temperature": clear["window"]}
+    found |= {"emissivity": emissivity, "clear_temperature": clear}
     fills = {TYPE: CloudType.UNKNOWN, FLAG: Quality.NO_DATA}
     return {name: scan.spread(found[name], where, fills.get(name, np.nan)) for name in found}
 

@@ -1,8 +1,9 @@
 """Running a NumPy function on each scan of a scene, lazily if the scene is lazy."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+import dask
 import dask.array as da
 import numpy as np
 import xarray as xr
@@ -12,6 +13,8 @@ from dask.base import tokenize
 from xsky.clouds.channels import wavelengths
 from xsky.clouds.inputs import places, space_dims
 from xsky.clouds.retrieval import Arrays, Scan
+
+_READ_AT_ONCE = 4_000_000  # pixels
 
 
 def map_scans(
@@ -103,6 +106,33 @@ def _each_scan(
         ]
         fields = {name: np.atleast_1d(array) for name, array in zip(own, now, strict=False)}
         era5 = dict(zip(reanalysis, now[len(own) :], strict=True))
-        found.append(func(Scan(fields, channels, time, float(satellite), era5), box.item()))
+        found.append(func(Scan(fields, channels, time, float(satellite), era5), np.ravel(box)[0]))
     stacks = (np.stack([scan[name] for scan in found]) for name in wanted)
     return tuple(stack if ranks[0] else stack[:, 0] for stack in stacks)
+
+
+def scans_of(scene: xr.Dataset, labels: xr.Dataset) -> Iterator[tuple[Scan, Arrays]]:
+    """Read each scan with its labels, in order, a few at a time."""
+    dims, channels = space_dims(scene), wavelengths(scene)
+    north, east = (np.atleast_1d(each.to_numpy()) for each in places(scene))
+    step = max(_READ_AT_ONCE // np.broadcast(north, east).size, 1)
+    for start in range(0, scene.sizes["time"], step):
+        when = {"time": slice(start, start + step)}
+        some, known = dask.compute(
+            scene.isel(when).transpose("time", *dims, ...), labels.isel(when)
+        )
+        fields, truth = (
+            {str(name): (data.to_numpy(), "time" in data.dims) for name, data in each.items()}
+            for each in (some, known)
+        )
+        satellites = some.get("satellite_longitude", xr.DataArray(np.nan))
+        for number, (time, satellite) in enumerate(np.broadcast(some["time"], satellites)):
+            own, now = (
+                {
+                    name: np.atleast_1d(x[number] if timed else x)
+                    for name, (x, timed) in each.items()
+                }
+                for each in (fields, truth)
+            )
+            own |= {"latitude": north, "longitude": east}
+            yield Scan(own, channels, time, float(satellite)), now

@@ -7,6 +7,8 @@ import numpy as np
 
 #: A boolean coordinate along ``time``, so that it survives ``xr.concat``.
 PARALLAX = "parallax_corrected"
+#: Another, of ERA5: where it is false, a base of NaN is missing data and not clear sky.
+BASE_KNOWN = "base_is_known"
 
 
 class CloudType(IntEnum):
@@ -79,6 +81,7 @@ ATTRS: dict[str, dict[str, Any]] = {
         **flag_attrs(Quality),
     },
     "satellite_longitude": {"long_name": "longitude under the satellite", "units": "degree"},
+    BASE_KNOWN: {"long_name": "whether the files hold a cloud base at this time"},
     PARALLAX: {"long_name": "whether clouds have been moved to their true places"},
 }
 

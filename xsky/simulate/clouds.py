@@ -83,8 +83,8 @@ class Weather:
     """Smooth random fields that drift over some places, each known by a number."""
 
     def __init__(self, north: Floats, east: Floats, time: np.datetime64, seed: int) -> None:
-        self.north, self.seed = np.nan_to_num(north), seed
-        self.x = np.nan_to_num(east).astype(float) % 360 * _KM_PER_DEGREE * 0.85
+        self.north, self.east, self.seed = np.nan_to_num(north), np.nan_to_num(east), seed
+        self.x = self.east.astype(float) % 360 * _KM_PER_DEGREE * 0.85
         self.y = self.north.astype(float) * _KM_PER_DEGREE
         self.hours = float((time - _EPOCH) / np.timedelta64(1, "h"))
 

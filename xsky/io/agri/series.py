@@ -66,8 +66,13 @@ def open_agri(
 
         scene, layout, platform = read_scene(source, grid, resample)
         return _describe(scene, layout, platform, call="open_agri(<satpy Scene>)")
+    return open_scans(find_scans(source, period), grid=grid, resample=resample)
 
-    scans = find_scans(source, period)
+
+def open_scans(
+    scans: list[Scan], *, grid: "GridLike | None" = None, resample: Resample = "auto"
+) -> xr.Dataset:
+    """Open what `find_scans` found."""
     files = [file for scan in scans for file in scan.values()]
     examples = {file.view: file for file in reversed(files)}
     windows = {view: _geometry(file) for view, file in examples.items()}

@@ -1,0 +1,177 @@
+"""``xsky clouds``."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+import xsky
+from xsky.cli import common
+
+app = typer.Typer(no_args_is_help=True, help="Cloud top, base and cover from FY-4 scans.")
+
+_GRID, _TRAINING = "The grid", "Training"
+_PICTURES = (".png", ".pdf", ".svg")
+
+
+def _option(text: str, panel: str | None = None, *names: str, **options: Any) -> Any:
+    return typer.Option(*names, help=text, rich_help_panel=panel, **options)
+
+
+Scans = Annotated[list[str], typer.Argument(help="AGRI files, folders or globs.")]
+Era5 = Annotated[list[str] | None, _option("An ERA5 file, folder or glob; may be repeated.")]
+Period = Annotated[str | None, _option("A day, or FIRST/LAST, in UTC.")]
+Domain = Annotated[str | None, _option("A named domain, such as east-asia.", _GRID)]
+Bounds = Annotated[
+    tuple[float, float, float, float] | None,
+    _option("In degrees.", _GRID, metavar="WEST EAST SOUTH NORTH"),
+]
+Step = Annotated[float | None, _option("Degrees between points; by default, 0.04.", _GRID)]
+
+
+def choose_grid(domain: str | None, bounds: Any, step: float | None) -> Any:
+    """Give the grid that the options ask for, by default of AGRI's own resolution; or None."""
+    from xsky.workflows.grid import choose_grid
+
+    if step is not None and not (domain or bounds):
+        raise xsky.XskyError("--step needs an area. Give --domain or --bounds too.")
+    return choose_grid(domain=domain, bounds=bounds, step=0.04 if bounds and step is None else step)
+
+
+@app.command()
+def run(
+    scans: Scans,
+    output: Annotated[
+        list[Path] | None,
+        _option(
+            "Where to write; may be repeated. .nc or .zarr; .png, .pdf or .svg for the first scan. By default, clouds.nc.",
+            None,
+            "--output",
+            "-o",
+        ),
+    ] = None,
+    era5: Era5 = None,
+    model: Annotated[Path | None, _option("From xsky clouds train.")] = None,
+    parallax: Annotated[
+        bool, _option("Move clouds to their true places.", None, "--parallax")
+    ] = False,
+    period: Period = None,
+    domain: Domain = None,
+    bounds: Bounds = None,
+    step: Step = None,
+    workers: common.WorkersOption = None,
+    scheduler: common.SchedulerOption = None,
+) -> None:
+    """Find cloud top, base and cover; on the satellite's own grid, unless another is given."""
+    from xsky.io.results import check_result_path, write_result
+    from xsky.workflows.clouds import write_picture
+
+    paths = output or [Path("clouds.nc")]
+    for path in paths:
+        check_result_path(path, (".nc", ".zarr", *_PICTURES))
+    grid = choose_grid(domain, bounds, step)
+    with common.computing(workers, scheduler):
+        scene = xsky.open_agri(scans, grid=grid, period=common.parse_period(period))
+        reanalysis = xsky.open_era5(era5) if era5 else None
+        clouds = scene.sky.cloud_params(era5=reanalysis, model=model, parallax=parallax)
+        common.console.print(
+            f"{_size(clouds)}. The top is from {clouds.cloud_top_altitude.source}."
+        )
+        clouds = clouds.persist() if clouds.sizes["time"] == 1 else clouds
+        for path in paths:
+            (write_picture if path.suffix.lower() in _PICTURES else write_result)(clouds, path)
+    common.console.print(f"Wrote {', '.join(map(str, paths))}.")
+
+
+@app.command()
+def prepare(
+    scans: Annotated[list[str], typer.Argument(help="Level-1 and CTH files, folders or globs.")],
+    output: Annotated[Path, _option("The training set.", None, "--output", "-o")] = Path(
+        "training.zarr"
+    ),
+    era5: Era5 = None,
+    skip_unpaired: Annotated[
+        bool, _option("Leave out scans that lack a label.", None, "--skip-unpaired")
+    ] = False,
+    period: Period = None,
+    domain: Domain = None,
+    bounds: Bounds = None,
+    step: Step = None,
+    label_step: Annotated[float, _option("Degrees between labels.", _GRID)] = 0.25,
+    workers: common.WorkersOption = None,
+    scheduler: common.SchedulerOption = None,
+) -> None:
+    """Pair scans with level-2 tops and ERA5's base and cover; by default, over east-asia."""
+    from xsky.workflows import clouds as workflow
+
+    grid = choose_grid(domain or (None if bounds else "east-asia"), bounds, step)
+    with common.computing(workers, scheduler):
+        pairs = workflow.prepare(
+            scans,
+            output,
+            grid=grid,
+            era5=era5 or None,
+            label_step=label_step,
+            period=common.parse_period(period),
+            skip_unpaired=skip_unpaired,
+        )
+    common.console.print(f"{_size(pairs)}. Wrote {output}.")
+
+
+@app.command()
+def train(
+    training_set: Annotated[Path, typer.Argument(help="From xsky clouds prepare.")],
+    output: Annotated[Path, _option("The model file.", None, "--output", "-o")] = Path(
+        "clouds.safetensors"
+    ),
+    method: Annotated[
+        Literal["pixel", "gan"], _option("The per-pixel model, or the paper's GAN.")
+    ] = "pixel",
+    plot: Annotated[
+        Path | None, _option("A picture of a held-out scan: .png, .pdf or .svg.")
+    ] = None,
+    hold_out: Annotated[
+        str, _option("The blocks of time that stay together: 1D.", _TRAINING)
+    ] = "auto",
+    epochs: Annotated[int | None, _option("Passes over the data.", _TRAINING)] = None,
+    batch_size: Annotated[int | None, _option("Samples in a step.", _TRAINING)] = None,
+    width: Annotated[int | None, _option("Units or filters in the first layer.", _TRAINING)] = None,
+    seed: Annotated[int, _option("For the first weights.", _TRAINING)] = 0,
+    device: Annotated[
+        str | None, _option("cpu or cuda; by default, a GPU if any.", _TRAINING)
+    ] = None,
+    checkpoint: Annotated[Path | None, _option("A file to resume from.", _TRAINING)] = None,
+    workers: common.WorkersOption = None,
+    scheduler: common.SchedulerOption = None,
+) -> None:
+    """Train a model, and score it on scans that were held out."""
+    from xsky.io.results import check_result_path
+    from xsky.workflows import clouds as workflow
+
+    check_result_path(output, (".safetensors",))
+    if plot:
+        check_result_path(plot, _PICTURES)
+    with common.computing(workers, scheduler):
+        pairs = workflow.open_training_set(training_set)
+        model = xsky.clouds.fit(
+            pairs,
+            method=method,
+            hold_out=hold_out,
+            epochs=epochs,
+            batch_size=batch_size,
+            width=width,
+            seed=seed,
+            device=device,
+            checkpoint=checkpoint,
+        )
+        model.save(output)
+        common.console.print(workflow.describe_scores(model))
+        if plot:
+            workflow.write_comparison(pairs, model, plot)
+    common.console.print(f"Wrote {output}{f' and {plot}' * bool(plot)}.")
+
+
+def _size(data: Any) -> str:
+    *_, rows, columns = next(iter(data.values())).shape
+    count = data.sizes["time"]
+    return f"{count:,} scan{'s' * (count > 1)} of {rows} x {columns} points"
