@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from xsky.cli import clouds, visibility
+from xsky.cli import clouds, clouds_3d, visibility
 from xsky.cli.common import console, errors
 from xsky.cli.demo import demo
 from xsky.cli.grid import grid
@@ -22,6 +22,9 @@ app.command()(lightning)
 app.add_typer(visibility.app, name="visibility")
 app.command()(grid)
 app.add_typer(clouds.app, name="clouds")
+for command in clouds_3d.export, clouds_3d.render, clouds_3d.route:
+    clouds.app.command()(command)
+app.command()(clouds_3d.view)
 
 
 @app.callback(invoke_without_command=True)
