@@ -1,6 +1,6 @@
 """The cloud retrieval and the per-pixel model against real data.
 
-    XSKY_DATA=... python recipes/clouds_real.py [ctt] [goes] [point] [model]
+    python recipes/clouds_real.py [ctt] [goes] [point] [model]
 
 ctt: height from FY-4A's level-2 top temperature, against its level-2 height.
 goes: the physical retrieval on GOES-16 channels at nine sites, against CLAVR-x.
@@ -8,9 +8,7 @@ point: cover by day and by night, from a year of AGRI channels at one site.
 model: the per-pixel model on the GOES-16 sites, each third of them held out in turn.
 """
 
-import os
 import sys
-from pathlib import Path
 
 import h5py
 import numpy as np
@@ -33,22 +31,22 @@ ABI = {
 }  # fmt: skip
 
 
-def ctt_errors(data):
+def ctt_errors():
     """Give the mean absolute error over 10-50 N, 90-130 E, and over the whole scan."""
-    height = xsky.open_agri(data / "fy4a-l2" / "*CTH*")[TOP].compute()
+    height = xsky.open_agri(xsky.fetch_dataset("fy4a-l2") / "*CTH*")[TOP].compute()
     error = abs(
-        xsky.open_agri(data / "fy4a-l2" / "*CTT*").sky.cloud_params()[TOP] - height
+        xsky.open_agri(xsky.fetch_dataset("fy4a-l2") / "*CTT*").sky.cloud_params()[TOP] - height
     ).compute()
     inside = (abs(error.latitude - 30) <= 20) & (abs(error.longitude - 110) <= 20)
     return {"domain": float(error.where(inside).mean()), "scan": float(error.mean())}
 
 
-def open_goes(data):
+def open_goes():
     """Give the channels, CLAVR-x's clouds, and the air's temperature."""
 
     def read(name):
         days = []
-        for path in sorted((data / "goes16-clavrx").glob(f"*_{name}_0.h5")):
+        for path in sorted(xsky.fetch_dataset("goes16-clavrx").glob(f"*_{name}_0.h5")):
             with h5py.File(path) as file:
                 values, sites = file[name][()] / file[name].attrs["scale_factor"], file["meta"][()]
                 times = pd.to_datetime(file["time_index"][()].astype(str))
@@ -88,9 +86,11 @@ def held_out_sites(scene, truth, **options):
     )
 
 
-def open_point(data):
-    """Give the AGRI series. Its site is not stated, so it is put where its satellite angles point."""
-    table = pd.read_csv(data / "fy4a-point" / "AKA_radiance_satellite.csv", parse_dates=["time"])
+def open_point():
+    """Give the AGRI series, at the place that its satellite angles imply."""
+    table = pd.read_csv(
+        xsky.fetch_dataset("fy4a-point") / "AKA_radiance_satellite.csv", parse_dates=["time"]
+    )
     table = table.set_index("time")
     zenith, azimuth = np.radians(table[["Sat_Zen", "Sat_Azi"]].median())
     arc = zenith - np.arcsin(6371 / 42164 * np.sin(zenith))
@@ -111,10 +111,10 @@ def day_and_night(scene):
     return {"day": float(np.nanmean(cover[day])), "night": float(np.nanmean(cover[~day]))}
 
 
-def main(data, parts):
+def main(parts):
     if "ctt" in parts:
-        print("Height from CTT, m:", ctt_errors(data))
-    scene, truth, air = open_goes(data)
+        print("Height from CTT, m:", ctt_errors())
+    scene, truth, air = open_goes()
     if "goes" in parts:
         print("GOES-16, climatology:", goes_scores(scene.sky.cloud_params(), truth))
         clouds = scene.assign(air_temperature=air).sky.cloud_params()
@@ -123,10 +123,10 @@ def main(data, parts):
         clouds = held_out_sites(scene, truth).drop_vars("site")
         print("GOES-16, per-pixel model:", goes_scores(clouds, truth))
     if "point" in parts:
-        scene, air = open_point(data)
+        scene, air = open_point()
         print("AGRI site, climatology:", day_and_night(scene))
         print("AGRI site, with air temperature:", day_and_night(scene.assign(air_temperature=air)))
 
 
 if __name__ == "__main__":
-    main(Path(os.environ["XSKY_DATA"]), sys.argv[1:] or ["ctt", "goes", "point", "model"])
+    main(sys.argv[1:] or ["ctt", "goes", "point", "model"])

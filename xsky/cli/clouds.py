@@ -44,7 +44,8 @@ def run(
     output: Annotated[
         list[Path] | None,
         _option(
-            "Where to write; may be repeated. .nc or .zarr; .png, .pdf or .svg for the first scan. By default, clouds.nc.",
+            "Where to write; may be repeated. .nc or .zarr; .png, .pdf or .svg for the first "
+            "scan. By default, clouds.nc.",
             None,
             "--output",
             "-o",

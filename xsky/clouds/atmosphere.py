@@ -121,9 +121,8 @@ class Atmosphere:
         """
         profile = self.temperature.take(column, axis=1)
         overshoot = (profile.min(axis=0) - kelvins) / _OVERSHOOT_LAPSE
-        return self.altitude_at(level_of(kelvins, profile), column) + overshoot.clip(
-            0, _MOST_OVERSHOOT
-        )
+        reached = self.altitude_at(level_of(kelvins, profile), column)
+        return np.asarray(reached + overshoot.clip(0, _MOST_OVERSHOOT))
 
     def altitude_at(self, level: Floats, column: NDArray[np.intp]) -> Floats:
         """Convert fractional levels to altitudes."""
@@ -173,7 +172,7 @@ def typical_water(air: Floats) -> Floats:
 
 
 def _group(pixels: Fields, steps: dict[str, float]) -> tuple[NDArray[np.intp], dict[str, Floats]]:
-    """Number the distinct sets of values, once each is rounded to its step."""
+    """Give each pixel a number for its values, once rounded to their steps; and those values."""
     rounded = {name: np.rint(pixels[name] / np.float32(step)) for name, step in steps.items()}
     key = np.zeros(len(pixels["latitude"]), np.int64)
     for values in rounded.values():

@@ -31,7 +31,9 @@ def is_solar(wavelength: float) -> bool:
     return wavelength < 3
 
 
-def find_roles(channels: dict[str, float]) -> dict[str, str]:
+def find_roles(
+    channels: dict[str, float], spans: dict[str, tuple[float, float, float]] = ROLES
+) -> dict[str, str]:
     """Name the channel for each role that one can fill.
 
     Of two with one wavelength the later is taken, which on AGRI is the one not meant for fires.
@@ -42,7 +44,7 @@ def find_roles(channels: dict[str, float]) -> dict[str, str]:
     {'shortwave': 'C08', 'window': 'C13'}
     """
     roles = {}
-    for role, (shortest, best, longest) in ROLES.items():
+    for role, (shortest, best, longest) in spans.items():
         misses = {name: abs(w - best) for name, w in channels.items() if shortest <= w <= longest}
         if misses:
             roles[role] = min(reversed(misses), key=misses.__getitem__)

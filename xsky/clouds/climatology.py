@@ -1,8 +1,8 @@
 """Air temperature by altitude, latitude and season, for when there is no ERA5.
 
-The profiles are the AFGL model atmospheres (Anderson et al. 1986) at 45 and 60 degrees, those of the
-U.S. Standard Atmosphere Supplements (1966) at 30, and Dunion's (2011) moist tropical sounding under
-AFGL's tropopause at 15. Each is given by its corners.
+The profiles are the AFGL model atmospheres (Anderson et al. 1986) at 45 and 60 degrees, those of
+the U.S. Standard Atmosphere Supplements (1966) at 30, and Dunion's (2011) moist tropical sounding
+under AFGL's tropopause at 15. Each is given by its corners.
 """
 
 from typing import Any
@@ -72,11 +72,10 @@ def surface_contrast(latitude: NDArray[Any], time: np.datetime64, sea: NDArray[n
         + (1 - winter) * np.interp(abs(latitude), list(_SUMMER), warm)
         for cold, warm in (_LAND, _SEA)
     )
-    return np.where(sea, at_sea, on_land).astype(np.float32)
+    return np.asarray(np.where(sea, at_sea, on_land), np.float32)
 
 
 def _winter(latitude: NDArray[Any], time: np.datetime64) -> Floats:
     """Give 1 in midwinter and 0 in midsummer."""
-    return (
-        np.asarray(1 + np.sign(latitude) * np.cos(2 * np.pi * ((time - _COLDEST_DAY) / _YEAR))) / 2
-    )
+    season = np.cos(2 * np.pi * ((time - _COLDEST_DAY) / _YEAR))
+    return np.asarray((1 + np.sign(latitude) * season) / 2)

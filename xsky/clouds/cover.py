@@ -31,7 +31,7 @@ _LEAST = 0.1  # less cover than this is noise
 
 def cloud_cover(
     seen: Mapping[str, Floats],
-    clear: Floats,
+    clear: Mapping[str, Floats],
     *,
     sun: Floats,
     view: Floats,
@@ -44,7 +44,7 @@ def cloud_cover(
     Parameters
     ----------
     seen, clear
-        The channels by role, and the window as a clear sky would leave it.
+        The channels by role, and the window and split channels as a clear sky would leave them.
     sun, view
         The cosines of the sun's and the satellite's zenith angles.
     sea, ground
@@ -53,7 +53,7 @@ def cloud_cover(
         What `clear` rests on.
     """
     cover = np.zeros_like(seen["window"])
-    at_sea, on_land = np.float32(_COLD[skin_from])
+    at_sea, on_land = np.array(_COLD[skin_from], np.float32)
     tests = *_infrared(seen, clear, np.where(sea, at_sea, on_land), view), *_night(seen, sun, sea)
     for test in *tests, *_day(seen, sun, sea, ground):
         np.fmax(cover, test, out=cover)  # a channel that is missing tests nothing
@@ -77,14 +77,15 @@ def _reflected(seen: Mapping[str, Floats]) -> Floats:
 
 
 def _infrared(
-    seen: Mapping[str, Floats], clear: Floats, margin: Floats, view: Floats
+    seen: Mapping[str, Floats], clear: Mapping[str, Floats], margin: Floats, view: Floats
 ) -> Iterator[Floats]:
     window = seen["window"]
-    yield _above((clear - window) / margin, 1, 0.25)
+    yield _above((clear["window"] - window) / margin, 1, 0.25)
     if "split" in seen:
         # Thin ice absorbs more at 12 µm. So does vapour, the more so where it is warm.
         nadir, slant = (np.interp(window, _SPLIT[0], row).astype(np.float32) for row in _SPLIT[1:])
         limit = nadir + (slant - nadir) * (1 / view - 1)
+        limit = np.maximum(limit, 1.5 * (clear["window"] - clear["split"]))  # in very humid air
         yield _above((window - seen["split"]) / limit, 1, 0.3)
     if "phase" in seen:
         yield _above(seen["phase"] - window, 0.5, 0.5)  # ice absorbs less at 8.5 µm

@@ -115,7 +115,8 @@ def coarse_shape(shape: tuple[int, ...], model: Model) -> tuple[int, ...]:
 def tiled(network: torch.nn.Module, picture: Floats, tile: int = TILE) -> Floats:
     """Run a U-Net in tiles, each with a margin as wide as its reach, so that no seam can show."""
     field = np.empty(picture.shape[1:], np.float32)
-    for row, column in product(*(range(0, size, tile) for size in field.shape)):
+    height, width = picture.shape[1:]
+    for row, column in product(range(0, height, tile), range(0, width, tile)):
         top, left = max(row - networks.REACH, 0), max(column - networks.REACH, 0)
         bottom, right = row + tile + networks.REACH, column + tile + networks.REACH
         found = loop.predict(network, picture[None, :, top:bottom, left:right])[0, 0]

@@ -78,7 +78,7 @@ def labels_of(pairs: xr.Dataset) -> xr.Dataset:
 
 
 def as_labels(clouds: xr.Dataset) -> xr.Dataset:
-    """Give ``top``, ``base`` and ``cover`` as the paper has them, with heights of 0 in clear sky."""
+    """Give ``top``, ``base`` and ``cover`` as in the paper: heights are 0 in clear sky."""
     if clouds.keys() & LABELS.keys():
         return labels_of(clouds)
     labels = xr.Dataset(coords=clouds.coords)
@@ -145,12 +145,13 @@ def on_grid_of(labels: xr.Dataset, truth: xr.Dataset) -> xr.Dataset:
     if not is_coarser(truth, labels):
         return labels
     dims, shape = ["latitude", "longitude"], (truth.sizes["latitude"], truth.sizes["longitude"])
+    sizes = dict(zip(dims, shape, strict=True))
     coarse = {
         name: xr.apply_ufunc(
             coarsen, data, input_core_dims=[dims], output_core_dims=[dims], exclude_dims=set(dims),
             kwargs={"shape": shape, "cloudy_only": name != "cover"}, vectorize=True,
             dask="parallelized", output_dtypes=["f4"],
-            dask_gufunc_kwargs={"output_sizes": dict(zip(dims, shape, strict=True)), "allow_rechunk": True},
+            dask_gufunc_kwargs={"output_sizes": sizes, "allow_rechunk": True},
         )
         for name, data in labels.items()
     }  # fmt: skip
@@ -161,7 +162,7 @@ def score(clouds: xr.Dataset, truth: xr.Dataset) -> dict[str, float]:
     """Give the paper's mean absolute errors: of ``top`` and ``base`` in metres, and of ``cover``.
 
     Clear sky counts as zero, and points where both are zero are left out, as is missing data. Each
-    scan is scored by itself, and the scores are averaged. Ten times ``cover`` is the paper's tenths.
+    scan is scored by itself, and the scores are averaged. The paper's tenths are 10 x ``cover``.
 
     Parameters
     ----------

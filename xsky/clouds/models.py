@@ -48,14 +48,16 @@ def _run(scan: Scan, model: Model) -> Arrays:
 def _channels(scene: xr.Dataset, model: Model) -> xr.Dataset:
     """Give the scene's channels under the names that the model knows them by."""
     own, matched = wavelengths(scene), xr.Dataset(coords=scene.coords)
+    free = dict(own)
     for name, wanted in model.preprocessing["channels"]:
-        near = [(abs(w - wanted), each != name, each) for each, w in own.items()]
+        near = [(abs(w - wanted), each != name, each) for each, w in free.items()]
         if not near or min(near)[0] > _LIKE * wanted:
             raise XskyError(
                 f"The model needs a channel at {wanted} µm, but the scene has "
                 f"{list(own.values()) or 'none'}. Open level 1 of the imager that it learnt from."
             )
-        matched[name] = scene[min(near)[2]]
+        matched[name] = scene[best := min(near)[2]]
+        del free[best]
     return matched
 
 

@@ -41,7 +41,8 @@ class UNet(nn.Module):
         hidden = functional.pad(pictures, (0, -width % STRIDE, 0, -height % STRIDE))
         hidden, skips = hidden.contiguous(memory_format=torch.channels_last), []
         for layer in self.down:
-            skips.append(hidden := layer(hidden))
+            hidden = layer(hidden)
+            skips.append(hidden)
         hidden = self.noise(skips.pop())
         for layer in self.up:
             hidden = torch.cat([layer(hidden), skips.pop()], dim=1)
@@ -73,7 +74,7 @@ class Gan(loop.Learner):
         return [torch.optim.Adam(each.parameters(), 2e-4, (0.5, 0.999)) for each in networks]
 
     def losses(self, *batch: Tensor) -> Iterator[Tensor]:
-        """Yield binary cross-entropy, and then that plus L1. Unknown labels are hidden from both."""
+        """Yield binary cross-entropy, and then that plus L1. Unknown labels count in neither."""
         pictures, labels = batch
         known, real = ~labels.isnan(), labels.nan_to_num()
         made = shrink(self.generator(pictures), labels.shape[-2:]) * known

@@ -51,7 +51,7 @@ def _features(scan: Scan) -> Iterator[Floats]:
 
 
 def standardise(inputs: Floats, arrays: Arrays) -> Floats:
-    """Scale (feature, pixel) in place. Nothing goes beyond what training saw, and NaN is the mean."""
+    """Scale (feature, pixel) in place. Values are held to what training saw; NaN is the mean."""
     np.clip(inputs, arrays["lowest"][:, None], arrays["highest"][:, None], out=inputs)
     inputs -= arrays["mean"][:, None]
     inputs *= arrays["scale"][:, None]

@@ -61,11 +61,8 @@ class Scan:
 
     def flat(self, name: str, where: Any) -> Floats:
         """Give a field at some pixels, which `usable` chose."""
-        return (
-            np.broadcast_to(self.fields[name], self.shape)
-            .reshape(-1)[where]
-            .astype("f4", copy=False)
-        )
+        whole = np.broadcast_to(self.fields[name], self.shape)
+        return np.asarray(whole.reshape(-1)[where], np.float32)
 
     def usable(self, wanted: NDArray[np.bool_]) -> Any:
         """Index the wanted pixels that have a position and a known ground."""
@@ -97,20 +94,21 @@ def retrieve(scan: Scan) -> Arrays:
     sun, ground = scan.sun().reshape(-1)[where], scan.flat(GROUND, where)
     sea = terrain.is_sea(latitude=scan.fields["latitude"], longitude=scan.fields["longitude"])
     sea = np.broadcast_to(sea, scan.shape).reshape(-1)[where]
-    clear, view = bands["window"].clear_temperature(air.column), air.view[air.column]
+    clear = {x: bands[x].clear_temperature(air.column) for x in infrared & {"window", "split"}}
+    view = air.view[air.column]
 
     cover = np.empty_like(ground)
     for part in _strips(len(cover), 8 * _STRIP):
         cover[part] = cloud_cover(
-            _part(seen, part), clear[part], view=view[part],
+            _part(seen, part), _part(clear, part), view=view[part],
             sun=sun[part], sea=sea[part], ground=ground[part], skin_from=air.skin_from,
         )  # fmt: skip
     top, emissivity = np.full((2, len(cover)), np.nan, np.float32)
     cloudy = np.flatnonzero(cover)
-    for part in (cloudy[strip] for strip in _strips(len(cloudy), _STRIP)):
-        own = _part(seen, part)
-        water = shows_droplets(own, sun[part])
-        top[part], emissivity[part] = tops.cloud_top(own, bands, air, air.column[part], water)
+    for some in (cloudy[strip] for strip in _strips(len(cloudy), _STRIP)):
+        own = _part(seen, some)
+        water = shows_droplets(own, sun[some])
+        top[some], emissivity[some] = tops.cloud_top(own, bands, air, air.column[some], water)
 
     clues = {"emissivity": emissivity}
     if "red" in seen:
@@ -118,7 +116,7 @@ def retrieve(scan: Scan) -> Arrays:
     flags = _bit(Quality.TOP_FROM_TEMPERATURE, cover > 0)
     flags |= _bit(Quality.THIN_CLOUD_CORRECTED, emissivity < 1)
     found = _finish(air, ground, top, cover, flags, clues)
-    found |= {"emissivity": emissivity, "clear_temperature": clear}
+    found |= {"emissivity": emissivity, "clear_temperature": clear["window"]}
     fills = {TYPE: CloudType.UNKNOWN, FLAG: Quality.NO_DATA}
     return {name: scan.spread(found[name], where, fills.get(name, np.nan)) for name in found}
 

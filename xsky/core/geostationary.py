@@ -1,15 +1,11 @@
 """How a geostationary satellite sees the ground."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
+from xsky.core.sampling import Floats
 from xsky.core.sphere import EARTH_RADIUS
 
 ORBIT_RADIUS = 42_164_000.0
-
-Floats = NDArray[np.floating[Any]]
 
 
 def direction_to_satellite(

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from xsky.core.sphere import wrap_longitude
 
-Floats = NDArray[np.float32]
+Floats = NDArray[np.floating[Any]]
 
 
 class Sampler:
@@ -48,7 +48,8 @@ class Sampler:
         flat = field.reshape(*field.shape[:-2], -1)
         up, across = self._up, self._across
         weights = (a * b for a in (1 - up, up) for b in (1 - across, across))
-        total = weight = np.float32(0)
+        total: Any = 0
+        weight: Any = 0
         for corner, part in zip(self._corners, weights, strict=True):
             values = flat.take(corner, axis=-1).astype(np.float32, copy=False)
             total, weight = total + np.nan_to_num(values) * part, weight + ~np.isnan(values) * part

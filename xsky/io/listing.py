@@ -5,32 +5,22 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from xsky.core.errors import FileError, XskyError
-from xsky.io.paths import PathLike
+from xsky.io.paths import PathLike, expand, is_local
 
 Paths = PathLike | Iterable[PathLike]
 
 
 def list_files(source: Paths) -> dict[Path, bool]:
-    """Give each file once, in order, with whether it was named outright.
-
-    Folders are searched to any depth, but for hidden files.
-    """
+    """Give each file once, in order, with whether it was named outright."""
     files: dict[Path, bool] = {}
     for item in [source] if isinstance(source, str | os.PathLike) else source:
-        path = Path(item).expanduser().absolute()
-        if path.is_file():
-            files[path] = True
-            continue
-        pattern = str(path.relative_to(path.anchor))
-        found = [
-            file
-            for match in ([path] if path.is_dir() else Path(path.anchor).glob(pattern))
-            for file in (match.rglob("*") if match.is_dir() else [match])
-            if not file.name.startswith(".") and file.is_file()
-        ]
-        if not found:
-            raise FileError(item, "no file is there", "Check the path, which cannot be a URL.")
-        files = dict.fromkeys(found, False) | files
+        if not is_local(os.fspath(item)):
+            raise FileError(item, "these files cannot be read from a URL", "Copy or mount them.")
+        if not (found := expand(item)):
+            raise FileError(item, "no file is there", "Check the path.")
+        files |= {
+            Path(path): named or files.get(Path(path), False) for path, named in found.items()
+        }
     if not files:
         raise XskyError("The list of files is empty. Check how it was made.")
     return dict(sorted(files.items()))

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import BoundaryNorm, ListedColormap, Normalize
 from matplotlib.figure import Figure
 
-from xsky.clouds.channels import find_roles, wavelengths
+from xsky.clouds.channels import ROLES, find_roles, wavelengths
 from xsky.clouds.labels import LABELS, as_labels, on_grid_of, score
 from xsky.clouds.retrieval import BASE, COVER, TOP, TYPE, Scan
 from xsky.core.clouds import CloudType
@@ -23,6 +23,7 @@ from xsky.render.plane import Plane
 
 _HEIGHTS = {"cmap": plt.get_cmap("turbo").with_extremes(under="white"), "vmin": 1e-4, "vmax": 16}
 _TYPE_COLOURS = "white #ffe082 #c0a060 #a5d6a7 #43a047 #1b5e20 #b3e5fc #42a5f5 #d32f2f"
+_COLOUR_ROLES = {"blue": (0.44, 0.47, 0.5), "near": (0.78, 0.85, 0.9)}
 _MOST_PIXELS = 1200  # along a side: more than a figure can show
 
 
@@ -106,14 +107,14 @@ def satellite_picture(scan: xr.Dataset) -> Floats:
     if len(names) == 4:
         north, east = (x.to_numpy() for x in xr.broadcast(scan["latitude"], scan["longitude"]))
         sun = Scan(
-            {"latitude": north, "longitude": east}, {}, scan["time"].to_numpy()[()], 0
+            {"latitude": north, "longitude": east}, {}, scan["time"].to_numpy().flat[0], 0
         ).sun()[..., None]
         red, blue, near = (scan[names[x]].to_numpy() for x in ("red", "blue", "near"))
         # AGRI has no green channel; vegetation's is borrowed from the near infrared.
         colour = np.stack([red, 0.42 * (red + blue) + 0.16 * near, blue], axis=-1)
         colour = np.sqrt((np.nan_to_num(colour) / sun.clip(0.1) - 0.02).clip(0, 1))
         picture += (colour - picture) * ((sun - 0.05) / 0.15).clip(0, 1)
-    return np.nan_to_num(picture, nan=0.74).clip(0, 1).astype(np.float32)
+    return np.asarray(np.nan_to_num(picture, nan=0.74).clip(0, 1), np.float32)
 
 
 def plot_comparison(
@@ -163,10 +164,7 @@ def plot_comparison(
 
 
 def _picture_channels(scene: xr.Dataset) -> dict[str, str]:
-    channels = wavelengths(scene)
-    roles = find_roles(channels)
-    roles |= {"blue": name for name, each in channels.items() if 0.44 < each < 0.5}
-    roles |= {"near": name for name, each in channels.items() if 0.78 < each < 0.9}
+    roles = find_roles(wavelengths(scene), ROLES | _COLOUR_ROLES)
     wanted = ["window", "red", "blue", "near"]
     return {
         role: roles[role]

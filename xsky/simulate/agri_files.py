@@ -18,6 +18,7 @@ from xsky.io.agri.layouts import positions
 from xsky.simulate.agri import WAVELENGTHS, air_temperature, observe
 from xsky.simulate.clouds import Weather, cloud_field
 
+_DURATION = pd.Timedelta("257s")
 _COUNTS = 4096
 _REFLECTANCE_STEP = 1.3 / _COUNTS
 _KELVINS = np.linspace(345, 160, _COUNTS, dtype=np.float32)  # counts rise as it gets colder
@@ -34,12 +35,12 @@ def window_over(grid: Grid, longitude: float = 104.7) -> Window:
 
 def file_name(product: str, time: Any, window: Window, platform: str = "FY4A") -> str:
     """Name a file as the National Satellite Meteorological Center does."""
-    start = pd.Timestamp(time)
+    start, end = pd.Timestamp(time), pd.Timestamp(time) + _DURATION
     region = "DISK" if window.shape == (disk.SIZE, disk.SIZE) else "REGC"
     level, suffix = ("L1", "HDF") if product == "FDI" else ("L2", "NC")
     return (
-        f"{platform}-_AGRI--_N_{region}_{window.longitude * 10:04.0f}E_{level}-_{product}-_MULT_NOM_"
-        f"{start:%Y%m%d%H%M%S}_{start + pd.Timedelta('257s'):%Y%m%d%H%M%S}_4000M_V0001.{suffix}"
+        f"{platform}-_AGRI--_N_{region}_{window.longitude * 10:04.0f}E_{level}-_{product}-_MULT_"
+        f"NOM_{start:%Y%m%d%H%M%S}_{end:%Y%m%d%H%M%S}_4000M_V0001.{suffix}"
     )
 
 
@@ -55,7 +56,7 @@ def write_level_1(
     folder.mkdir(parents=True, exist_ok=True)
     with h5py.File(path := folder / file_name("FDI", time, window, platform), "w") as file:
         texts = {"Satellite Name": platform, "Sensor Identification Code": "AGRI"}
-        for edge, moment in ("Beginning", start), ("Ending", start + pd.Timedelta("257s")):
+        for edge, moment in ("Beginning", start), ("Ending", start + _DURATION):
             texts[f"Observing {edge} Date"] = f"{moment:%Y-%m-%d}"
             texts[f"Observing {edge} Time"] = f"{moment:%H:%M:%S}.000"
         numbers = {
@@ -82,8 +83,8 @@ def write_level_1(
             stored.attrs["FillValue"] = np.array([65535], np.uint16)
             stored.attrs["valid_range"] = np.array([0, _COUNTS - 1], np.uint16)
             lookup = file.create_dataset(f"{tables}CALChannel{number:02}", data=table, dtype="f4")
-            lookup.attrs["valid_range"] = np.float32(
-                [0, 1.5] if is_solar(wavelength) else [100, 500]
+            lookup.attrs["valid_range"] = np.array(
+                [0, 1.5] if is_solar(wavelength) else [100, 500], "f4"
             )
     return path
 
@@ -97,7 +98,7 @@ def write_level_2(
     scan = Scan(
         {x: sky[x].to_numpy() for x in ("latitude", "longitude", GROUND)},
         {},
-        sky["time"].to_numpy()[()],
+        sky["time"].to_numpy().flat[0],
         0,
     )
     air = scan.atmosphere(where := scan.usable(cover > 0))
@@ -116,7 +117,7 @@ def write_level_2(
         coded = np.where(sky["latitude"].isnull(), space, np.nan_to_num(values, nan=fill))
         variables = {
             product: (("x", "y"), coded.astype(dtype), {"FillValue": fill}),
-            "nominal_satellite_subpoint_lon": ("o", np.float32([window.longitude])),
+            "nominal_satellite_subpoint_lon": ("o", np.array([window.longitude], "f4")),
             "geospatial_lat_lon_extent": ("o", [0.0], extent),
         }
         xr.Dataset(variables).to_netcdf(
@@ -126,7 +127,7 @@ def write_level_2(
 
 
 def write_era5(path: Path, grid: Grid, times: Any, *, seed: int = 0) -> Path:
-    """Write ``cbh``, ``tcc``, ``t2m`` and ``z`` around a grid, as a new NetCDF download has them."""
+    """Write ``cbh``, ``tcc``, ``t2m`` and ``z`` around a grid, as in a new NetCDF download."""
     west, south = np.floor(np.array([grid.west, grid.south]) * 4) / 4
     east, north = np.ceil(np.array([grid.east, grid.north]) * 4) / 4
     # Each quarter-degree cell is the mean of five points each way.

@@ -93,7 +93,7 @@ class Weather:
     ) -> Floats:
         """Give a field of unit variance whose largest features are about `km` across.
 
-        It moves east at `wind` km/h, and is drawn out `stretch` times from south-west to north-east.
+        It moves east at `wind` km/h, and is drawn out `stretch` times towards the north-east.
         """
         x, y = self.x - wind * self.hours, self.y
         along, across = (0.87 * x + 0.5 * y) / stretch, 0.87 * y - 0.5 * x
@@ -130,10 +130,28 @@ def cloud_layers(weather: Weather, ground: Floats) -> list[dict[str, Any]]:
     height = 0.7 * tropopause + 700 * noise(10, 2000, wind=80, smooth=3)
     middle = np.maximum(4800, ground + 3000) + 700 * noise(11, 1500, wind=50, smooth=3)
 
-    rows = [
-        (CloudType.CUMULUS, floor + 350 + 1200 * puffs, floor, _ramp(puffs, 0, 0.9), 4 + 12 * puffs),
-        (CloudType.STRATUS, floor + 350 + 450 * deck + 70 * lumps.clip(-2), floor - 150, _ramp(deck, 0, 0.25), 5 + 16 * deck),
-        (CloudType.ALTOCUMULUS, middle + 500 * sheet, middle - 450, _ramp(sheet, 0, 0.5), 2 + 8 * sheet),
+    rows: list[tuple[Any, ...]] = [
+        (
+            CloudType.CUMULUS,
+            floor + 350 + 1200 * puffs,
+            floor,
+            _ramp(puffs, 0, 0.9),
+            4 + 12 * puffs,
+        ),
+        (
+            CloudType.STRATUS,
+            floor + 350 + 450 * deck + 70 * lumps.clip(-2),
+            floor - 150,
+            _ramp(deck, 0, 0.25),
+            5 + 16 * deck,
+        ),
+        (
+            CloudType.ALTOCUMULUS,
+            middle + 500 * sheet,
+            middle - 450,
+            _ramp(sheet, 0, 0.5),
+            2 + 8 * sheet,
+        ),
         (
             np.where(raining, CloudType.NIMBOSTRATUS, CloudType.ALTOSTRATUS),
             front_top + 150 * lumps.clip(-2),
@@ -141,10 +159,28 @@ def cloud_layers(weather: Weather, ground: Floats) -> list[dict[str, Any]]:
             _ramp(band, 0, 0.1),
             4 + 70 * band,
         ),
-        (CloudType.CIRRUS, height + 500 * veil, height - 500 - 900 * veil, _ramp(veil, 0, 0.4), 0.4 + 1.8 * veil),
-        (CloudType.CIRROSTRATUS, anvil_top, anvil_top - 600 - 5000 * anvil, _ramp(anvil, 0, 0.15), 0.8 + 28 * anvil**2),
-        (CloudType.CUMULONIMBUS, anvil_top + 2300 * core + 250 * lumps, floor, 1.0 * (core > 0), 50 + 60 * core),
-    ]  # fmt: skip
+        (
+            CloudType.CIRRUS,
+            height + 500 * veil,
+            height - 500 - 900 * veil,
+            _ramp(veil, 0, 0.4),
+            0.4 + 1.8 * veil,
+        ),
+        (
+            CloudType.CIRROSTRATUS,
+            anvil_top,
+            anvil_top - 600 - 5000 * anvil,
+            _ramp(anvil, 0, 0.15),
+            0.8 + 28 * anvil**2,
+        ),
+        (
+            CloudType.CUMULONIMBUS,
+            anvil_top + 2300 * core + 250 * lumps,
+            floor,
+            1.0 * (core > 0),
+            50 + 60 * core,
+        ),
+    ]
     layers = [
         dict(zip(("type", "top", "base", "cover", "depth"), row, strict=True)) for row in rows
     ]

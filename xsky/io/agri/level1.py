@@ -29,7 +29,7 @@ FILL = 65535
 _WAVELENGTHS = {("FY4B", "C15"): 13.22}
 
 
-class _Handler(HDF_AGRI_L1):  # type: ignore[misc]
+class _Handler(HDF_AGRI_L1):
     """satpy's reader, but giving tables in memory: a Dask task must not start other tasks."""
 
     def __getitem__(self, key: str) -> Any:

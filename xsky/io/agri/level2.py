@@ -62,7 +62,7 @@ def _scanned(cloudy: NDArray[np.bool_], earth: NDArray[np.bool_]) -> NDArray[np.
 
     A scan is a rectangle, so all within the outermost clouds was scanned, but for lost lines.
     """
-    found = cloudy.any(axis=1), cloudy.any(axis=0)
+    found: Any = cloudy.any(axis=1), cloudy.any(axis=0)
     lines, columns = (
         np.maximum.accumulate(each) & np.maximum.accumulate(each[::-1])[::-1] for each in found
     )

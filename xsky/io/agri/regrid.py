@@ -115,11 +115,11 @@ def _regridder(target: Target, area: Any) -> Regridder:
     from scipy.sparse import csr_array
 
     if 1 in target.latitude.shape:
-        row = _bin(north[:, 0], pixels[1])
+        band = _bin(north[:, 0], pixels[1])
         axis = np.unwrap(target.longitude[0], period=360)
         with np.errstate(invalid="ignore"):  # space is at infinity
-            column = _bin(axis, wrap_longitude(pixels[0], west=axis.mean() - 180))
-        owner = np.where((row < 0) | (column < 0), -1, row * north.shape[1] + column).ravel()
+            strip = _bin(axis, wrap_longitude(pixels[0], west=axis.mean() - 180))
+        owner = np.where((band < 0) | (strip < 0), -1, band * north.shape[1] + strip).ravel()
     else:
         owner = _nearest([east, north], pixels, cell)
     members = np.flatnonzero((owner >= 0) & seen.ravel()[owner])

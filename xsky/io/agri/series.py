@@ -77,6 +77,7 @@ def open_scans(
     examples = {file.view: file for file in reversed(files)}
     windows = {view: _geometry(file) for view, file in examples.items()}
     longitudes = [windows[next(iter(scan.values())).view].longitude for scan in scans]
+    layout: Layout
     if grid is not None:
         layout, coords = Target.of(grid, resample, windows[files[0].view].area)
         _require_overlap(layout, list(windows.values()), files[0])

@@ -29,7 +29,7 @@ def run(folder: Path) -> Section:
     errors = score(clouds, truth)
     text = (
         "One FY-4A level-1 file of 14 channels was put on a grid, and its clouds were found by "
-        "physics alone, with no model and no reanalysis. Counting clear sky as zero, the top errs by "
+        "physics alone, with no model and no reanalysis. With clear sky as zero, the top errs by "
         f"{errors['top']:,.0f} m, the base by {errors['base']:,.0f} m and the cover by "
         f"{10 * errors['cover']:.1f} tenths."
     )
