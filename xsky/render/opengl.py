@@ -7,6 +7,9 @@ from functools import cache
 
 from xsky.core.errors import XskyError
 
+_WINDOW = "VTK_DEFAULT_OPENGL_WINDOW"
+_SCREENLESS = ("vtkEGLRenderWindow", "vtkOSOpenGLRenderWindow")
+
 # With no GL library VTK can end the process without an exception, so another process tries first.
 _PROBE = """
 import vtkmodules.vtkRenderingOpenGL2
@@ -27,9 +30,10 @@ def has_opengl() -> bool:
         probe = subprocess.run([sys.executable, "-c", _PROBE], capture_output=True, timeout=120)
     except subprocess.TimeoutExpired:
         return False
-    if probe.returncode == 0 and b"vtkEGLRenderWindow" in probe.stdout:
+    window = probe.stdout.decode().strip()
+    if probe.returncode == 0 and window in _SCREENLESS:
         # Going straight to what works spares every picture a warning that there is no X server.
-        os.environ.setdefault("VTK_DEFAULT_OPENGL_WINDOW", "vtkEGLRenderWindow")
+        os.environ.setdefault(_WINDOW, window)
     return probe.returncode == 0
 
 
@@ -39,4 +43,14 @@ def require_opengl() -> None:
         raise XskyError(
             "Rendering with PyVista needs OpenGL, which was not found. On Debian or Ubuntu: "
             "apt install libegl1 libgl1 libgl1-mesa-dri. sky.plot() and sky.to_vtk() need none."
+        )
+
+
+def require_screen() -> None:
+    """Refuse to go on if no window could be shown."""
+    require_opengl()
+    if os.environ.get(_WINDOW) in _SCREENLESS:
+        raise XskyError(
+            "A window needs a screen, and none was found. Run this on a desktop or through ssh -X "
+            f"(with {_WINDOW} unset), or make a picture with xsky clouds render."
         )

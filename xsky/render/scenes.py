@@ -1,57 +1,61 @@
-"""Maps in PyVista: a picture, an animation, or a window with a time slider."""
+"""Clouds and maps in PyVista: a picture, an animation, or a window with a time slider."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import pyvista as pv
 import xarray as xr
-from PIL import Image
 
-from xsky.core.atomic import replacing
 from xsky.core.errors import XskyError
-from xsky.core.fog import GRADE_COLOURS
 from xsky.core.grid import grid_dims
-from xsky.core.reports import CAMERA, METER
 from xsky.io.results import check_result_path
-from xsky.render import plane
-from xsky.render.opengl import require_opengl
-from xsky.render.plane import INK, Plane
-from xsky.simulate.video import write_video
+from xsky.render import plane, stage
 
-SUFFIXES = (".png", ".mp4", ".gif")
-
-_LEGEND = 290  # pixels of the window's width
+SUFFIXES = stage.STILLS + stage.MOVIES
 
 
 def render(
-    maps: xr.Dataset,
+    ds: xr.Dataset,
     path: str | os.PathLike[str] | None = None,
     *,
     variable: str | None = None,
     time: Any = 0,
     fps: float = 4,
-    size: tuple[int, int] = (1100, 800),
+    size: tuple[int, int] | None = None,
+    **look: Any,
 ) -> Any:
-    """Render maps with PyVista, with coastlines and stations. This needs OpenGL, but no screen.
+    """Render clouds in 3D, or maps, with PyVista. This needs OpenGL, but no screen.
 
     Parameters
     ----------
-    maps
-        From `cressman`.
+    ds
+        Clouds from `cloud_params`, or maps from `cressman`.
     path
-        ``.png`` for one time, or ``.mp4`` or ``.gif`` for an animation of all. Without it, the
-        result is a `pyvista.Plotter` with a time slider: add to it, and call its ``show()``.
+        ``.png`` or ``.jpg`` for one time, or ``.mp4`` or ``.gif`` for an animation of all. Without
+        it, the result is a `pyvista.Plotter` with a time slider: add to it, and call ``show()``.
     variable
-        What to draw. Anything but visibility gets a continuous scale, the same at every time.
+        What to draw as a flat map. Anything but visibility gets a continuous scale, the same at
+        every time.
     time
-        The map to show first: a position along ``time``, or a time.
+        What to show first: a position along ``time``, or a time.
     fps
-        Maps per second of an animation.
+        Times per second of an animation.
     size
         The width and height, in pixels.
+    **look
+        For clouds alone.
+
+        - ``kind``: "particles" (the default), "outlines" or "volume".
+        - ``density``, ``budget``, ``seed``, ``globe``: as for `particles`. An animation has one
+          density, and its cloudiest time gets the budget.
+        - ``exaggeration``: of heights. By default it suits the area, and the picture states it.
+        - ``azimuth``, ``elevation``: where to look from, in degrees. An elevation of 90 is a map.
+        - ``zoom``: how much to magnify the middle.
+        - ``sun``: an azimuth and elevation, in place of the real sun's.
+        - ``satellite``: level-1 scans from `xsky.open_agri`, to draw in place of terrain.
+        - ``labels``: whether to draw the caption and the height scale.
 
     Returns
     -------
@@ -59,164 +63,36 @@ def render(
     """
     if path is not None:
         check_result_path(path := Path(path).expanduser(), SUFFIXES)
-    name = plane.main_variable(maps, variable)
-    maps = maps[[name, *({"station_marker"} & set(maps))]]
-    if others := set(maps.dims) - {"time", *grid_dims(maps)}:
-        raise XskyError(
-            f"These maps also run along {sorted(map(str, others))}. Select one, with .isel()."
-        )
-    require_opengl()
-    even = [side + side % 2 for side in size]  # as video needs
-    scene = _Scene(maps, name, pv.Plotter(off_screen=True if path else None, window_size=even))
-    scene.show(first := plane.one_time(maps, time))
+    still = path is not None and path.suffix.lower() in stage.STILLS
+    make_scene: Callable[[Any], Any]
+    if plane.is_clouds(ds) and variable is None:
+        from xsky.clouds.boxes import cloud_fields
+        from xsky.render.sky import Look, SkyScene, without_margins
+
+        ds = cloud_fields(ds)
+        ds = without_margins(plane.one_time(ds, time)) if still else ds
+        make_scene, size = partial(SkyScene, ds, Look(**look)), size or (1400, 800)
+    else:
+        from xsky.render.map_scene import MapScene
+
+        if look:
+            raise XskyError(f"{', '.join(look)}: only clouds, from cloud_params, take these.")
+        name = plane.main_variable(ds, variable)
+        ds = ds[[name, *({"station_marker"} & set(ds))]]
+        if others := set(ds.dims) - {"time", *grid_dims(ds)}:
+            raise XskyError(
+                f"These maps also run along {sorted(map(str, others))}. Select one, with .isel()."
+            )
+        make_scene, size = partial(MapScene, ds, name), size or (1100, 800)
+
+    plotter = stage.open_plotter(size, off_screen=True if path else None)
+    first = plane.one_time(ds, time)
     if path is None:
-        if (count := maps.sizes.get("time", 1)) > 1:
-            scene.plotter.add_slider_widget(
-                lambda step: scene.show(maps.isel(time=round(step))),
-                (0, count - 1),
-                value=int((maps["time"] == first["time"]).to_numpy().argmax()),
-                pointa=(0.08, 0.04),
-                pointb=(0.7, 0.04),
-                color=INK,
-                fmt="%.0f",
-            )
-        return scene.plotter
+        stage.add_time_slider(plotter, ds, first, make_scene(plotter).show(first).show)
+        return plotter
     try:
-        if path.suffix.lower() == ".png":
-            with replacing(path) as scratch:
-                Image.fromarray(scene.picture()).save(scratch)
-        else:
-            pictures = (scene.show(one).picture() for one in _each_time(maps))
-            write_video(
-                path, pictures, fps=fps, codec="gif" if path.suffix.lower() == ".gif" else "h264"
-            )
+        scene, times = make_scene(plotter), [first] if still else stage.each_time(ds)
+        stage.write_pictures(path, (stage.snapshot(scene.show(t).plotter) for t in times), fps=fps)
     finally:
-        scene.plotter.close()
+        plotter.close()
     return path
-
-
-class _Scene:
-    """A plotter whose map, stations and title can be changed."""
-
-    def __init__(self, maps: xr.Dataset, name: str, plotter: Any) -> None:
-        self.plotter, self._name, self._flat = plotter, name, Plane.of(maps)
-        flat = self._flat
-        x, y = np.meshgrid(flat.x, flat.y) if flat.x.ndim == 1 else (flat.x, flat.y)
-        self._extent = float(max(np.ptp(x), np.ptp(y) * flat.aspect)) or 1.0
-        self._mesh = pv.StructuredGrid()
-        self._mesh.points, self._mesh.dimensions = self._points(x, y, 0), (*x.shape[::-1], 1)
-        self._mesh["shade"] = np.zeros(x.size, np.float32)
-
-        plotter.set_background("white")
-        plotter.add_mesh(
-            self._mesh,
-            scalars="shade",
-            lighting=False,
-            nan_color=plane.NO_DATA_COLOUR,
-            **_colours(maps[name]),
-        )
-        shores = flat.shores().clip([x.min(), y.min()], [x.max(), y.max()])
-        if len(shores):
-            lines = pv.line_segments_from_points(self._points(shores[..., 0], shores[..., 1], 1))
-            plotter.add_mesh(lines, color="#546e7a", line_width=1.5, lighting=False)
-
-        # Seen from straight above, with room for the title, the slider and the legend.
-        width, height = plotter.window_size
-        left, right, bottom, top = self._mesh.bounds[:4]
-        pixel = (
-            max((right - left) / max(width - _LEGEND - 40, 50), (top - bottom) / (0.84 * height))
-            or 1
-        )
-        middle = (left + right) / 2 + pixel * _LEGEND / 2, (bottom + top) / 2
-        plotter.enable_parallel_projection()
-        plotter.camera_position = [(*middle, self._extent), (*middle, 0), (0, 1, 0)]
-        plotter.camera.parallel_scale = pixel * height / 2
-        self._pixel = pixel
-
-    def show(self, one: xr.Dataset) -> "_Scene":
-        """Change to one time's map."""
-        one = one.transpose(*grid_dims(one)).compute()
-        values = one[self._name].to_numpy().ravel()
-        if self._name == "visibility":
-            values = np.where(np.isnan(values), np.nan, plane.grades(values))
-        self._mesh["shade"][:] = values
-        key, marker = (
-            [],
-            one["station_marker"].to_numpy() if "station_marker" in one else np.zeros((1, 1)),
-        )
-        for flag, kind, corners in (METER, "meters", 3), (CAMERA, "cameras", 16):
-            self.plotter.remove_actor(kind, render=False)
-            x, y = self._flat.marked(marker, flag)
-            if len(x):
-                radius = (
-                    self._pixel
-                    * np.clip(80 / np.sqrt(len(x)), 2.5, 8)
-                    / (1.5 if flag == CAMERA else 1)
-                )
-                shape = pv.Polygon(radius=radius, n_sides=corners)
-                marks = pv.PolyData(self._points(x, y, 2)).glyph(
-                    geom=shape, scale=False, orient=False
-                )
-                self.plotter.add_mesh(
-                    marks, color=INK, lighting=False, name=kind, reset_camera=False, render=False
-                )
-                key.append(f"{'triangles' if flag == METER else 'dots'}: {kind}")
-        title = "     ".join([plane.when(one), ", ".join(key) if len(key) > 1 else ""])
-        corner = 20, self.plotter.window_size[1] - 45
-        self.plotter.add_text(
-            title, position=corner, font_size=12, color=INK, name="title", render=False
-        )
-        self.plotter.renderer.reset_camera_clipping_range()
-        return self
-
-    def picture(self) -> Any:
-        """Render, and return the pixels."""
-        self.plotter.render()
-        return self.plotter.screenshot(return_img=True)
-
-    def _points(self, x: Any, y: Any, layer: int) -> Any:
-        height = np.full(np.size(x), layer * 1e-3 * self._extent)
-        return np.column_stack([np.ravel(x), np.ravel(y) * self._flat.aspect, height])
-
-
-def _colours(data: xr.DataArray) -> dict[str, Any]:
-    bar = {
-        "vertical": True,
-        "color": INK,
-        "position_x": 0.93,
-        "position_y": 0.15,
-        "height": 0.65,
-        "width": 0.05,
-    }
-    if data.name != "visibility":
-        ends = xr.Dataset({"low": data.min(), "high": data.max()}).compute()
-        bar |= {
-            "title": plane.label(data),
-            "position_x": 0.85,
-            "title_font_size": 16,
-            "label_font_size": 14,
-        }
-        return {
-            "cmap": "viridis",
-            "clim": (float(ends["low"]), float(ends["high"])),
-            "scalar_bar_args": bar,
-        }
-    limits = ["", *(f" < {limit}" for limit in plane.LIMIT_LABELS)]
-    return {
-        "cmap": list(GRADE_COLOURS),
-        "clim": (-0.5, len(GRADE_COLOURS) - 0.5),
-        "annotations": {
-            grade: name + limits[grade] for grade, name in enumerate(plane.GRADE_LABELS)
-        },
-        "scalar_bar_args": bar
-        | {"title": "", "n_labels": 0, "title_font_size": 14, "label_font_size": 14},
-    }
-
-
-def _each_time(maps: xr.Dataset) -> Iterator[xr.Dataset]:
-    """Yield each time, computing a lazy block only once."""
-    maps = maps if "time" in maps.dims else maps.expand_dims("time")
-    start = 0
-    for length in maps.unify_chunks().chunksizes.get("time", [1] * maps.sizes["time"]):
-        block = maps.isel(time=slice(start, start := start + length)).compute()
-        yield from (block.isel(time=step) for step in range(length))

@@ -1,0 +1,239 @@
+"""``xsky clouds export``, ``render`` and ``route``, and ``xsky view``."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from xsky.cli import common
+from xsky.cli.clouds import Bounds, Domain, Period, Step, choose_grid
+from xsky.core.errors import XskyError
+
+_CLOUD, _VIEW, _LIMITS = "The cloud", "The view", "The flight"
+
+
+def _option(text: str, panel: str | None = None, *names: str, **options: Any) -> Any:
+    return typer.Option(*names, help=text, rich_help_panel=panel, **options)
+
+
+def _outputs(text: str) -> Any:
+    return _option(f"Where to write; may be repeated. {text}", None, "--output", "-o")
+
+
+Sources = Annotated[
+    list[str], typer.Argument(help="AGRI files, folders or globs; or what xsky clouds run wrote.")
+]
+Time = Annotated[str | None, _option("Just one scan: its number from 0, or a time in UTC.")]
+Kind = Annotated[
+    Literal["particles", "outlines", "volume"] | None, _option("By default, particles.", _CLOUD)
+]
+Density = Annotated[float | None, _option("Particles in a cell per metre of overcast.", _CLOUD)]
+Budget = Annotated[int | None, _option("Particles in the cloudiest scan.", _CLOUD)]
+Seed = Annotated[int, _option("Chooses the particles' places.", _CLOUD)]
+Globe = Annotated[bool, _option("On the globe, not a local plane.", _CLOUD, "--globe")]
+Exaggeration = Annotated[float | None, _option("Of heights; by default, to suit the area.", _VIEW)]
+Satellite = Annotated[
+    bool, _option("Draw level 1's picture in place of terrain.", _VIEW, "--satellite")
+]
+Size = Annotated[tuple[int, int], _option("In pixels.", _VIEW, metavar="WIDTH HEIGHT")]
+
+
+def export(
+    sources: Sources,
+    output: Annotated[
+        list[Path] | None,
+        _outputs(
+            ".vtp (particles), .vtu (outlines), .vti or .vts (volume), .pvd (a series); .png for a "
+            "picture. By default, clouds.vtp or clouds.pvd."
+        ),
+    ] = None,
+    kind: Kind = None,
+    density: Density = None,
+    budget: Budget = None,
+    seed: Seed = 0,
+    globe: Globe = False,
+    layer: Annotated[int, _option("A voxel's height in metres.", _CLOUD, min=10, max=10_000)] = 500,
+    time: Time = None,
+    period: Period = None,
+    domain: Domain = None,
+    bounds: Bounds = None,
+    step: Step = None,
+    workers: common.WorkersOption = None,
+    scheduler: common.SchedulerOption = None,
+) -> None:
+    """Write 3D clouds for ParaView. A series that was cut short resumes when run again."""
+    from xsky.workflows import clouds_3d as workflow
+
+    drawn = workflow.STILLS + workflow.MOVIES
+    workflow.check_outputs(output or [], workflow.VTK + drawn, drawn)
+    with common.computing(workers, scheduler):
+        clouds, _ = _open(sources, time, period, choose_grid(domain, bounds, step))
+        paths = output or [Path("clouds.pvd" if clouds.sizes.get("time", 1) > 1 else "clouds.vtp")]
+        workflow.write_scenes(
+            clouds, paths, report=common.console.print, levels=range(0, 20_000 + layer, layer),
+            kind=kind, density=density, budget=budget, seed=seed, globe=globe,
+        )  # fmt: skip
+    _wrote(paths)
+
+
+def render(
+    sources: Sources,
+    output: Annotated[
+        list[Path] | None,
+        _outputs(
+            ".png or .jpg for the first scan, .mp4 or .gif for all; or anything that export "
+            "writes. By default, clouds.png."
+        ),
+    ] = None,
+    kind: Kind = None,
+    density: Density = None,
+    budget: Budget = None,
+    seed: Seed = 0,
+    globe: Globe = False,
+    exaggeration: Exaggeration = None,
+    azimuth: Annotated[float | None, _option("Look from here; 180 is the south.", _VIEW)] = None,
+    elevation: Annotated[float | None, _option("Look from so high; 90 is a map.", _VIEW)] = None,
+    zoom: Annotated[float, _option("Magnify the middle.", _VIEW)] = 1,
+    sun: Annotated[
+        tuple[float, float] | None,
+        _option("In place of the real sun.", _VIEW, metavar="AZIMUTH ELEVATION"),
+    ] = None,
+    satellite: Satellite = False,
+    size: Size = (1400, 800),
+    fps: Annotated[float, _option("Scans per second of an animation.", _VIEW)] = 4,
+    time: Time = None,
+    period: Period = None,
+    domain: Domain = None,
+    bounds: Bounds = None,
+    step: Step = None,
+    workers: common.WorkersOption = None,
+    scheduler: common.SchedulerOption = None,
+) -> None:
+    """Render 3D clouds as a picture or an animation. This needs OpenGL, but no screen."""
+    from xsky.workflows import clouds_3d as workflow
+
+    paths, drawn = output or [Path("clouds.png")], workflow.STILLS + workflow.MOVIES
+    workflow.check_outputs(paths, drawn + workflow.VTK, drawn)
+    with common.computing(workers, scheduler):
+        clouds, scene = _open(sources, time, period, choose_grid(domain, bounds, step), satellite)
+        workflow.write_scenes(
+            clouds, paths, report=common.console.print, kind=kind, density=density, budget=budget,
+            seed=seed, globe=globe, exaggeration=exaggeration, azimuth=azimuth, elevation=elevation,
+            zoom=zoom, sun=sun, satellite=scene, size=size, fps=fps,
+        )  # fmt: skip
+    _wrote(paths)
+
+
+def route(
+    sources: Sources,
+    via: Annotated[
+        list[str],
+        _option("A waypoint, in degrees; give two or more.", metavar="LATITUDE,LONGITUDE"),
+    ],
+    output: Annotated[
+        list[Path] | None,
+        _outputs(
+            ".csv, .nc or .zarr; for the first scan, its section as .png, .pdf or .svg, or a "
+            "fly-through as .mp4 or .gif."
+        ),
+    ] = None,
+    altitude: Annotated[
+        list[float] | None,
+        _option("Fly at these metres, with no planning: one, or one per waypoint.", _LIMITS),
+    ] = None,
+    ceiling: Annotated[float, _option("The highest altitude, in metres.", _LIMITS)] = 12_000,
+    clearance: Annotated[float, _option("The least height above the ground.", _LIMITS)] = 600,
+    climb: Annotated[float, _option("The steepest, in metres per metre.", _LIMITS)] = 0.05,
+    descent: Annotated[float, _option("The steepest, in metres per metre.", _LIMITS)] = 0.05,
+    start_altitude: Annotated[float | None, _option("By default, any.", _LIMITS)] = None,
+    end_altitude: Annotated[float | None, _option("By default, any.", _LIMITS)] = None,
+    seconds: Annotated[float, _option("A fly-through's length.", _VIEW)] = 12,
+    size: Size = (960, 540),
+    budget: Budget = None,
+    time: Time = None,
+    period: Period = None,
+    domain: Domain = None,
+    bounds: Bounds = None,
+    step: Step = None,
+    workers: common.WorkersOption = None,
+    scheduler: common.SchedulerOption = None,
+) -> None:
+    """Plan the altitudes with the least cloud along a route. For research, not for flying."""
+    from xsky.render.plane import when
+    from xsky.render.section import describe_flight
+    from xsky.workflows import clouds_3d as workflow
+
+    paths, places = output or [], _waypoints(via)
+    workflow.check_outputs(
+        paths, workflow.TABLES + workflow.PLOTS + workflow.MOVIES, workflow.MOVIES
+    )
+    with common.computing(workers, scheduler):
+        clouds, _ = _open(sources, time, period, choose_grid(domain, bounds, step))
+        if altitude:
+            given = altitude if len(altitude) > 1 else altitude[0]
+            flight = clouds.sky.distance_in_cloud(altitude=given, **places)
+        else:
+            flight = clouds.sky.plan_route(
+                ceiling=ceiling, clearance=clearance, climb=climb, descent=descent,
+                start_altitude=start_altitude, end_altitude=end_altitude, **places,
+            )  # fmt: skip
+        for number in range(flight.sizes.get("time", 1)):
+            one = flight.isel(time=number, missing_dims="ignore")
+            span = f"{one['altitude'].min():,.0f} to {one['altitude'].max():,.0f} m"
+            common.console.print(f"{when(one)}  {span}: {describe_flight(one)}.".lstrip())
+        workflow.write_flight(
+            clouds, flight, paths, seconds=seconds, size=size, budget=budget, **places
+        )
+    _wrote(paths)
+
+
+def view(
+    sources: Sources,
+    kind: Kind = None,
+    density: Density = None,
+    budget: Budget = None,
+    seed: Seed = 0,
+    globe: Globe = False,
+    exaggeration: Exaggeration = None,
+    satellite: Satellite = False,
+    size: Size = (1280, 900),
+    period: Period = None,
+    domain: Domain = None,
+    bounds: Bounds = None,
+    step: Step = None,
+) -> None:
+    """Explore 3D clouds in a window, with a map for points and routes, and a time slider."""
+    from xsky.render.opengl import require_screen
+
+    require_screen()
+    clouds, scene = _open(sources, None, period, choose_grid(domain, bounds, step), satellite)
+    clouds.sky.view(
+        size=size, report=common.console.print, kind=kind or "particles", density=density,
+        budget=budget, seed=seed, globe=globe, exaggeration=exaggeration, satellite=scene,
+    )  # fmt: skip
+
+
+def _open(
+    sources: list[str], time: str | None, period: str | None, grid: Any, satellite: bool = False
+) -> tuple[Any, Any]:
+    from xsky.workflows import clouds_3d as workflow
+
+    clouds, scene = workflow.open_clouds(sources, grid=grid, period=common.parse_period(period))
+    if satellite and scene is None:
+        raise XskyError("--satellite needs a picture. Give level-1 (FDI) files, or leave it out.")
+    return workflow.select(clouds, time), scene if satellite else None
+
+
+def _waypoints(via: list[str]) -> dict[str, Any]:
+    try:
+        north, east = zip(*(map(float, text.split(",")) for text in via), strict=True)
+    except ValueError:
+        raise XskyError(
+            f"Each --via is LATITUDE,LONGITUDE, such as 31.2,121.3; not {via}."
+        ) from None
+    return {"latitude": north, "longitude": east}
+
+
+def _wrote(paths: list[Path]) -> None:
+    if paths:
+        common.console.print(f"Wrote {', '.join(map(str, paths))}.")

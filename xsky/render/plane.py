@@ -1,0 +1,153 @@
+"""What flat pictures and meshes of maps share: where the points lie, and the words on them."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.typing import NDArray
+
+from xsky.core import clock
+from xsky.core.errors import XskyError
+from xsky.core.fog import GRADE_LIMITS, GRADE_NAMES, fog_grade
+from xsky.core.grid import grid_dims
+from xsky.core.sphere import wrap_longitude
+from xsky.render.coastlines import coastlines
+
+Floats = NDArray[np.floating[Any]]
+
+NO_DATA_COLOUR = "#bdbdbd"
+INK = "#263238"
+GRADE_LABELS = tuple(name.replace("_", " ") for name in GRADE_NAMES)
+LIMIT_LABELS = tuple(f"{m / 1000:g} km" if m >= 1000 else f"{m:g} m" for m in GRADE_LIMITS)
+
+_NOT_VALUES = {"station_count", "nearest_station_distance", "station_marker", "censored"}
+
+
+@dataclass(frozen=True)
+class Plane:
+    """A grid laid flat: in its own projection if it has one, and otherwise in degrees.
+
+    `x` and `y` run along the columns and rows, or are both two-dimensional. `crs` is the projection's
+    CF attributes, and `box` the west, east, south and north of the part of the Earth that is shown.
+    """
+
+    x: Floats
+    y: Floats
+    crs: dict[str, Any] | None
+    box: tuple[float, float, float, float]
+
+    @classmethod
+    def of(cls, maps: xr.Dataset) -> Self:
+        """Find where a dataset's points lie."""
+        if "latitude" not in maps.variables or len(set(grid_dims(maps))) < 2:
+            raise XskyError("This needs maps along latitude and longitude, as cressman gives.")
+        rows, columns = grid_dims(maps)
+        north, east = (maps[name].to_numpy().astype(float) for name in ("latitude", "longitude"))
+        if east.ndim == 1:
+            east = np.unwrap(east, period=360)
+        elif np.nanmax(east) - np.nanmin(east) > 180:
+            middle = np.angle(np.nanmean(np.exp(1j * np.radians(east))), deg=True)
+            east = wrap_longitude(east, west=middle - 180)
+        box = np.nanmin(east), np.nanmax(east), np.nanmin(north), np.nanmax(north)
+        crs = next(
+            (v.attrs for v in maps.variables.values() if "grid_mapping_name" in v.attrs), None
+        )
+        if crs and north.ndim == 2 and rows in maps.coords and columns in maps.coords:
+            return cls(maps[columns].to_numpy(), maps[rows].to_numpy(), crs, box)
+        if np.isnan(east).any():
+            raise XskyError(
+                "This grid leaves the Earth and has no projection. Crop it, with .isel()."
+            )
+        return cls(east, north, None, box)
+
+    @property
+    def aspect(self) -> float:
+        """How much longer a unit of y is than one of x, at the middle."""
+        middle = np.radians(np.mean(self.box[2:]))
+        return 1.0 if self.crs else float(1 / max(np.cos(middle), 0.2))
+
+    def project(self, longitude: Floats, latitude: Floats) -> tuple[Floats, Floats]:
+        """Return the x and y of places."""
+        if self.crs is None:
+            return wrap_longitude(longitude, west=np.mean(self.box[:2]) - 180), latitude
+        from pyproj import CRS, Transformer
+
+        transformer = Transformer.from_crs("EPSG:4326", CRS.from_cf(self.crs), always_xy=True)
+        return transformer.transform(longitude, latitude)
+
+    def shores(self) -> Floats:
+        """Return the coastlines, as (segment, end, x and y)."""
+        segments = coastlines(
+            **dict(zip(("west", "east", "south", "north"), self.box, strict=True))
+        )
+        if self.crs:
+            segments = np.stack(self.project(segments[..., 0], segments[..., 1]), axis=-1)
+        return segments[np.isfinite(segments).all(axis=(1, 2))]
+
+    def marked(self, marker: NDArray[Any], flag: int) -> tuple[Floats, Floats]:
+        """Return the x and y of the cells whose ``station_marker`` has `flag`."""
+        rows, columns = np.nonzero(np.nan_to_num(marker).astype(int) & flag)
+        if self.x.ndim == 1:
+            return self.x[columns], self.y[rows]
+        return self.x[rows, columns], self.y[rows, columns]
+
+
+def is_clouds(ds: xr.Dataset) -> bool:
+    """Say whether a dataset is about clouds, and so belongs in 3D rather than on a flat map."""
+    about = ds.keys() & {"cloud_top_altitude", "cloud_base_altitude", "cloud_area_fraction"}
+    return bool(about) and "station_count" not in ds and "report" not in ds.dims
+
+
+def main_variable(ds: xr.Dataset, variable: str | None) -> str:
+    """Return `variable`; by default visibility, or else the first that holds values."""
+    names = [str(name) for name in ds.data_vars]
+    if variable is None:
+        return min(names, key=lambda name: (name != "visibility", name in _NOT_VALUES))
+    if variable not in names:
+        raise XskyError(f"There is no variable {variable!r}. Choose among {names}.")
+    return variable
+
+
+def one_time(maps: xr.Dataset, time: Any) -> xr.Dataset:
+    """Select a map by its position along ``time``, or the one nearest a time."""
+    if "time" not in maps.dims:
+        return maps
+    if isinstance(time, int | np.integer):
+        return maps.isel(time=time)
+    return maps.sel(time=time, method="nearest")
+
+
+def grades(visibility: Floats) -> NDArray[np.int8]:
+    """Grade a map. Rounding keeps a region that reports exactly 10 km from being speckled."""
+    return fog_grade(np.round(visibility, 1))
+
+
+def label(data: xr.DataArray) -> str:
+    """Name a variable, with its unit."""
+    name = str(data.attrs.get("long_name", data.name)).replace("_", " ")
+    return name + (f" ({unit})" if (unit := data.attrs.get("units", "1")) != "1" else "")
+
+
+def is_even(axis: NDArray[Any]) -> bool:
+    """Say whether an axis's steps are all alike, to 1%."""
+    steps = np.diff(axis)
+    return len(steps) < 2 or bool(np.ptp(steps) < 0.01 * abs(steps.mean()))
+
+
+def time_text(ds: xr.Dataset) -> str:
+    """Spell the earliest time, since VTK has no type for dates."""
+    time = ds["time"].to_numpy().min()
+    return str(time.astype(f"{time.dtype.kind}8[s]")) + "Z" * clock.is_utc(ds)
+
+
+def when(ds: xr.Dataset) -> str:
+    """Say when some data are from, or nothing if they have no clock."""
+    if "time" not in ds.variables or ds["time"].dtype.kind != "M":
+        return ""
+    ends = (
+        f"{pd.Timestamp(end):%Y-%m-%d %H:%M}"
+        for end in (ds["time"].values.min(), ds["time"].values.max())
+    )
+    return " to ".join(dict.fromkeys(ends)) + " UTC" * clock.is_utc(ds)

@@ -1,0 +1,129 @@
+"""VTK's files: one mesh, or a series that is written in parallel and can resume."""
+
+import re
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+import dask
+import numpy as np
+import xarray as xr
+from dask.base import tokenize
+from numpy.typing import NDArray
+from vtkmodules import vtkIOXML
+
+from xsky.core.atomic import replacing
+from xsky.core.errors import FileError
+from xsky.core.version import VERSION
+
+_WRITERS = {
+    ".vti": vtkIOXML.vtkXMLImageDataWriter,
+    ".vtp": vtkIOXML.vtkXMLPolyDataWriter,
+    ".vts": vtkIOXML.vtkXMLStructuredGridWriter,
+    ".vtu": vtkIOXML.vtkXMLUnstructuredGridWriter,
+}
+
+
+def write_mesh(mesh: Any, path: Path) -> None:
+    """Write a mesh, whole or not at all. Grids are compressed; random points would gain little."""
+    writer = _WRITERS[path.suffix.lower()]()
+    with replacing(path) as scratch:
+        writer.SetFileName(str(scratch))
+        writer.SetInputData(mesh)
+        writer.EncodeAppendedDataOff()
+        writer.SetHeaderTypeToUInt64()
+        writer.SetCompressionLevel(1)
+        if path.suffix.lower() in (".vtp", ".vtu"):
+            writer.SetCompressorTypeToNone()
+        if not writer.Write() or writer.GetErrorCode():
+            raise FileError(path, "VTK could not write it", "Check that the disk has room.")
+
+
+def write_series(
+    ds: xr.Dataset, path: Path, suffix: str, build: Callable[..., Any], *arguments: Any
+) -> None:
+    """Write ``build(one_time, *arguments)`` for each time, and the ``.pvd`` that lists them.
+
+    Steps gather in a folder of their own until all are there, each named by a hash of what went
+    into it. So a second try skips just those that would come out the same.
+    """
+    if "time" not in ds.variables:
+        raise FileError(path, "a series needs a time coordinate", f"End the name with {suffix}.")
+    ds = ds if "time" in ds.dims else ds.expand_dims("time")
+    folder, unfinished = folders(path)
+    for each in folder, unfinished:
+        if each.exists() and not all(map(_is_ours, each.iterdir())):
+            raise FileError(each, "it holds more than an earlier export", "Write to another name.")
+    unfinished.mkdir(parents=True, exist_ok=True)
+    recipe = dask.delayed((build, *arguments), traverse=False, pure=True)
+    done = map_steps(_write_step, ds, recipe, recipe.key, unfinished.absolute(), suffix)
+
+    root = ElementTree.Element("VTKFile", type="Collection", version="0.1")
+    collection = ElementTree.SubElement(root, "Collection")
+    with replacing(path) as index, replacing(folder) as steps:
+        steps.mkdir()
+        for step, (hour, file) in enumerate(zip(hours(ds).tolist(), done, strict=True)):
+            if not file.exists():
+                cause = "the workers wrote its steps to a disk that this machine does not see"
+                raise FileError(path, cause, "Write to a folder that they share with it.")
+            name = file.rename(steps / f"{step:06}{suffix}").name
+            ElementTree.SubElement(
+                collection, "DataSet", timestep=repr(hour), file=f"{folder.name}/{name}"
+            )
+        ElementTree.indent(root)
+        ElementTree.ElementTree(root).write(index, encoding="utf-8", xml_declaration=True)
+    shutil.rmtree(unfinished)
+
+
+def folders(path: Path) -> tuple[Path, Path]:
+    """Give the folders of a ``.pvd``'s steps: the finished ones', and those in progress."""
+    return path.with_name(f"{path.stem}_steps"), path.with_name(f"{path.stem}_steps.partial")
+
+
+def map_steps(function: Callable[..., Any], ds: xr.Dataset, *arguments: Any) -> list[Any]:
+    """Give ``function(one_time, step, *arguments)`` for each time, a Dask task for each chunk."""
+    ds = ds if "time" in ds.dims else ds.expand_dims("time")
+    ds = ds.unify_chunks() if ds.chunks else ds.chunk(time=1)
+    ds = ds.chunk({dim: -1 for dim in ds.dims if dim != "time"})
+    # Handing each task its own blocks keeps the graph's size in step with the number of times.
+    blocks = {n: v.data.to_delayed().ravel() for n, v in ds.variables.items() if v.chunks}
+    rest, coords = ds.drop_vars(blocks), [name for name in blocks if name in ds.coords]
+    tasks, start = [], 0
+    for chunk, length in enumerate(ds.chunksizes.get("time", [ds.sizes["time"]])):
+        parts = {n: (ds[n].dims, b[chunk * (len(b) > 1)], ds[n].attrs) for n, b in blocks.items()}
+        frame = dask.delayed(rest.isel(time=slice(start, start + length)), traverse=False)
+        tasks.append(dask.delayed(_each_step)(function, frame, parts, coords, start, *arguments))
+        start += length
+    return [result for results in dask.compute(*tasks) for result in results]
+
+
+def hours(ds: xr.Dataset) -> NDArray[np.float64]:
+    """Give the times as hours from the earliest, since VTK has no type for dates."""
+    time = ds["time"].to_numpy()
+    return np.asarray((time - time.min()) / np.timedelta64(1, "h"))
+
+
+def _each_step(
+    function: Callable[..., Any],
+    frame: xr.Dataset,
+    parts: dict[str, Any],
+    coords: list[str],
+    start: int,
+    *arguments: Any,
+) -> list[Any]:
+    block = frame.assign(parts).set_coords(coords)
+    return [function(block.isel(time=n), start + n, *arguments) for n in range(block.sizes["time"])]
+
+
+def _write_step(one: xr.Dataset, step: int, recipe: Any, key: str, folder: Path, end: str) -> Path:
+    path = folder / f"{step:06}-{tokenize(one, key, VERSION)}{end}"
+    if not path.exists():
+        build, *arguments = recipe
+        write_mesh(build(one, *arguments), path)
+    return path
+
+
+def _is_ours(file: Path) -> bool:
+    return bool(re.fullmatch(r"\d+(-\w+)?\.vt[ipsu]|\.xsky-partial-.*", file.name))
