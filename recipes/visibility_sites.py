@@ -1,7 +1,6 @@
-"""The three real visibility sites under XSKY_DATA, and how methods are scored on them."""
+"""The three real visibility sites, and how methods are scored on them."""
 
 import argparse
-import os
 import sys
 import warnings
 from dataclasses import dataclass
@@ -39,16 +38,14 @@ class Site:
     hold_out: str = "auto"
 
 
-def data_folder():
-    if not (folder := os.environ.get("XSKY_DATA")):
-        raise SystemExit("This recipe needs the real data: set XSKY_DATA to its folder.")
-    return Path(folder)
+def data_folder(name):
+    return xsky.fetch_dataset(name, needs=("labels.csv",))
 
 
 def open_site(name):
     """Open "highway", "debilt", "airport-split" or "airport-blocks"."""
     place, _, division = name.partition("-")
-    folder = data_folder() / place
+    folder = data_folder(place)
     table = pd.read_csv(folder / "labels.csv")
     times = pd.to_datetime(table.iloc[:, 1]).to_numpy("M8[ns]")
     if place == "airport":  # its pictures are numbered, and the table has their times

@@ -5,7 +5,7 @@ from visibility_sites import data_folder, scores, study
 
 if __name__ == "__main__":
     site, series = study("debilt", "strips", epochs=40)
-    night = pd.read_csv(data_folder() / "debilt/labels.csv")["monochrome"].to_numpy(bool)
+    night = pd.read_csv(data_folder("debilt") / "labels.csv")["monochrome"].to_numpy(bool)
     for light, chosen in ("day", ~night), ("night", night):
         own = scores(site, series.sortby("time").isel(time=chosen))
         print(f"{light}: grade accuracy {own['grade_accuracy']:.1%}, fog {own['fog_accuracy']:.1%}")

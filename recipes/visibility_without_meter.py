@@ -59,7 +59,7 @@ def main():
     shown = ["log_error", "fog_accuracy", "coverage", "flagged", "frames"]
     print(pd.DataFrame(rows).T[shown].round(3).to_string())
 
-    folder = data_folder() / "twente-faults"
+    folder = data_folder("twente-faults")
     faults = xsky.open_camera(folder).sky.visibility().compute()
     seen = pd.read_csv(folder / "labels.csv", parse_dates=["time_utc"], index_col="time_utc").seen
     flags = [xsky.visibility.Quality(int(flag)).name for flag in faults.quality_flag]

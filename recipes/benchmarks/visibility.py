@@ -40,7 +40,7 @@ def strip_histograms(path):
 def pictures(metres):
     if sys.argv[1:]:
         files = sorted(Path(sys.argv[1]).iterdir())
-        small = (cv2.imread(str(files[n * len(files) // FRAMES])) for n in range(FRAMES))
+        small = (cv2.imread(str(files[n % len(files)])) for n in range(FRAMES))
     else:
         scene = FogScene((640, 360))
         small = (scene.render(each, seed=n)[..., ::-1] for n, each in enumerate(metres))
@@ -48,12 +48,9 @@ def pictures(metres):
 
 
 def seconds(work):
-    runs = []
-    for _ in range(2):
-        start = time.process_time()
-        work()
-        runs.append(time.process_time() - start)
-    return min(runs)
+    start = time.process_time()
+    work()
+    return time.process_time() - start
 
 
 def command(*arguments):
@@ -82,8 +79,8 @@ def main(folder):
     print(f"{FRAMES} JPEGs of {np.mean([file.stat().st_size for file in files]) / 1e3:.0f} kB")
 
     frames = xsky.open_camera(few, timezone="UTC")
-    print(f"fit: {seconds(lambda: xsky.visibility.fit(frames, meter)):.1f} s")
     model = xsky.visibility.fit(frames, meter)
+    print(f"fit: {seconds(lambda: xsky.visibility.fit(frames, meter)):.1f} s")
     model.save(saved := folder / "model.safetensors")
     peer = seconds(lambda: [len(strip_histograms(file)) for file in files]) / FRAMES
     rows = {"OpenCV and NumPy strip histograms": (peer, np.nan)}
