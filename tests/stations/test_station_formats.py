@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 
-from xsky import FileError, open_stations
+from xsky import FileError, XskyWarning, open_stations
 
 pytestmark = pytest.mark.filterwarnings("ignore::xsky.XskyWarning")
 
@@ -113,3 +113,13 @@ def test_real_files_open_with_no_options(data, file, count, station, time, value
     assert ds.time_is_utc.all()
     assert not (abs(ds.latitude) > 90).any()
     assert name == "air_temperature" or 0 <= ds.visibility.min() < ds.visibility.max() < 130_000
+
+
+def test_a_zone_given_for_a_plain_table_leaves_known_formats_alone(tmp_path):
+    iowa = write(tmp_path, "station,valid,lon,lat,vsby\nA,2021-04-13 05:00,121,31,1", "iowa.csv")
+    amos = write(tmp_path, "CREATEDATE\tSITE\tMOR_1A\n2021-04-13 05:00:00\tB\t650", "amos.his")
+    write(tmp_path, "id,time,vis_m\nC,2021-04-13 13:00,500", "plain.csv")
+    assert_array_equal(open_stations(tmp_path, timezone="Asia/Shanghai").time, [FIVE] * 3)
+    assert open_stations(amos, timezone="Asia/Shanghai").time == FIVE
+    with pytest.warns(XskyWarning, match="iowa.csv: read in UTC-6.*usually in UTC"):
+        assert open_stations(iowa, timezone="UTC-6").time == FIVE + np.timedelta64(6, "h")

@@ -209,3 +209,50 @@ def test_files_that_do_not_belong_together(read, tmp_path):
         open_stations(tmp_path)
     with pytest.raises(FileError, match="no file is there"):
         open_stations(tmp_path / "*.xls")
+
+
+def test_9999_metres_means_the_same_in_every_file_of_a_feed(read, tmp_path):
+    read("id,time,vis_m\na,2021-04-13 05:00,9999\nb,2021-04-13 05:00,200", "fog.csv")
+    read("id,time,vis_m\na,2021-04-13 12:00,25000", "noon.csv")
+    read("icao,time,vis_m\nZSPD,2021-04-13 05:00,9999", "other.csv")
+    with pytest.warns(XskyWarning, match="1 with no value"):
+        ds = open_stations(tmp_path)
+    assert_array_equal([ds.visibility, ds.censored], [[200, 25_000, 10_000], [0, 0, 1]])
+    assert ds.censored.dtype == np.int8
+
+
+def test_nines_are_missing_in_other_columns_unless_they_could_be_true(read):
+    text = "id,temp,pressure,base_m\na,999,999,999\nb,9999,9999,9999\nc,5,1000,1"
+    ds = read(text.replace("base_m", "base_ft"), column=["temp", "pressure", "base"])
+    assert_array_equal(ds.temp, [np.nan, np.nan, 5])
+    assert_array_equal(ds.pressure, [999, np.nan, 1000])
+    assert_array_equal(ds.base_ft, [999, 9999, 1])
+
+
+def test_vertical_visibility_is_not_visibility(read):
+    assert read("站号,水平能见度(m),垂直能见度(m)\na,800,30").visibility == 800
+
+
+@pytest.mark.parametrize(
+    ("headings", "first", "second"),
+    [
+        ("时间", "2021年4月13日 上午12:10", "2021年4月13日 下午3:00"),
+        ("时间", "2021年4月13日0时10分", "2021年4月13日15时"),
+        ("时间", "2021年4月13日 8:10 +08:00", "2021年4月13日 23:00 +08:00"),
+        ("time", "4/13/2021 12:10 AM", "4/13/2021 3:00 PM"),
+        ("date,time", "2021-04-13,10", "2021-04-13,1500"),
+        ("date,hour", "2021-04-13,0010", "2021-04-13,1500"),
+        ("time,hour,minute", "2021-04-13,0,10", "2021-04-13,15,0"),
+        ("时间,时次", "20210413,00:10", "20210413,15:00"),
+    ],
+)
+def test_the_time_of_day_is_never_lost(read, headings, first, second):
+    ds = read(f"id,{headings},vis_m\na,{first},500\na,{second},600")
+    assert_array_equal(ds.time, np.array(["2021-04-13T00:10", "2021-04-13T15:00"], "M8[ns]"))
+
+
+def test_a_unit_joined_to_its_heading_and_further_codes(read):
+    with pytest.warns(XskyWarning, match="3 with no value"):
+        assert read("id,能见度m\na,32744\nb,65535\nc,88\nd,5", missing=88).visibility == 5
+    with pytest.raises(XskyError, match="latitude, longitude"):
+        read("id,vis_m\na,5", positions={"a": 31})

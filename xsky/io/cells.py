@@ -39,6 +39,11 @@ _ANGLE = re.compile(
     r"(?:(?<=[°度 ])(?P<minutes>[\d.]+) ?['′分]? ?(?:(?P<seconds>[\d.]+) ?(?:\"|′′|''|秒)?)?)?"
     r" ?(?P<after>[nsew])?"
 )
+_CHINESE_TIME = re.compile(
+    r"(\d{4}) ?年 ?(\d+) ?月 ?(\d+) ?日? ?(上午|下午)? ?"
+    r"(?:(\d+) ?[:时点]?(?: ?(\d+) ?[:分]?(?: ?([\d.]+) ?秒?)?)?)?(.*)"
+)
+_TWELVE_HOURS = re.compile(r"(?<![\d:])(\d\d?)((?::\d\d){1,2}) ?([ap])m\b", re.IGNORECASE)
 
 
 class Numbers(NamedTuple):
@@ -190,10 +195,18 @@ def _spell_time(text: str) -> str:
         return f"{np.datetime64(round(float(text) * 1000), 'ms')}Z"
     if compact := re.fullmatch(r"(\d{4})(\d\d)(\d\d)[ T_]?(\d\d)(\d\d)?(\d\d)?(Z?)(?:\.0)?", text):
         return "{}-{}-{}T{}:{}:{}{}".format(*compact.groups("00"))
-    if "年" in text and len(numbers := re.findall(r"\d+", text)) >= 3:
-        return "{}-{}-{} {}:{}:{}".format(*(n.zfill(2) for n in [*numbers, "0", "0", "0"]))
+    if chinese := _CHINESE_TIME.fullmatch(text):
+        *date, half, hour, minute, second, rest = chinese.groups("0")
+        half = {"上午": " AM", "下午": " PM"}.get(half, "")
+        numbers = (number.zfill(2) for number in (*date, hour, minute, second))
+        text = "{}-{}-{} {}:{}:{}".format(*numbers) + half + rest
+    text = _TWELVE_HOURS.sub(_on_24_hours, text)
     text = re.sub(r" ?(UTC|GMT)(?=[+-]\d\d)", "", text, flags=re.IGNORECASE)
     return re.sub(r" ?(UTC|GMT|z)$", "Z", text, flags=re.IGNORECASE)
+
+
+def _on_24_hours(clock: re.Match[str]) -> str:
+    return f"{int(clock[1]) % 12 + 12 * (clock[3].upper() == 'P'):02}{clock[2]}"
 
 
 def _layouts(texts: "pd.Index[str]") -> set[str]:

@@ -30,19 +30,21 @@ _TIME_OF_DAY = re.compile(r"\d{1,6}(\.0)?时?|\d\d?:\d\d.{0,16}")
 _DATED = re.compile(
     r"\s*(\d{1,4}[-/.年]\d\d?[-/.月]\d{1,4}(?![-/.\d])|(19|20)\d\d[01]\d[0-3]\d\d\d)"
 )
+_DAY = re.compile(r"\d{1,4}[-/.年]\d\d?[-/.月]\d{1,4}日?([ T]00:00(:00)?)?|\d{8}")
 _DATE = ("date", "obsdate", "observationdate", "日期", "观测日期")
+_HOUR = ("hour", "hr", "hh", "hourofday", "时", "小时", "时次", "时刻")
 _PARTS = (
     ("year", "yr", "yyyy", "年"),
     ("month", "mon", "mo", "月"),
     ("day", "dy", "dd", "日"),
-    ("hour", "hr", "hh", "时", "小时"),
+    _HOUR,
     ("minute", "min", "分", "分钟"),
 )
 
 
 def is_visibility(heading: Heading) -> bool:
     """Say whether a column holds visibility."""
-    if re.search("qc|flag|lower|upper|time|质控|质量|时间|等级", heading.name):
+    if re.search("qc|flag|lower|upper|time|质控|质量|时间|等级|垂直", heading.name):
         return False
     return bool(_VISIBILITY.fullmatch(heading.name) or _IN_METRES.fullmatch(heading.name))
 
@@ -59,18 +61,22 @@ def defined_unit(table: Table, heading: Heading) -> str | None:
         return heading.unit
     if _IN_METRES.fullmatch(heading.name):
         return "m"
+    if joined := re.search("(?:visibility|能见度)(km|m|米|千米|公里)$", heading.name):
+        return joined[1]
     if heading.name == "vsby" and _has(table, "station", "valid"):
         return "mi"  # Iowa's ASOS export
     return "m" if heading.name == "vis" and _has(table, "stationidc") else None
 
 
 def usual_zone(table: Table) -> str | None:
-    """Return the zone of a recognised format's clock: Iowa's ASOS export, or an AMOS log."""
-    return (
-        "UTC"
-        if _has(table, "station", "valid", "vsby") or _has(table, "createdate", "site")
-        else None
-    )
+    """Return the zone that Iowa's ASOS export has, unless its user chose another."""
+    return "UTC" if _has(table, "station", "valid", "vsby") else None
+
+
+def defined_zone(table: Table, heading: Heading) -> str | None:
+    """Return the zone that a column's heading states or an AMOS log defines."""
+    is_amos = heading.name == "createdate" and _has(table, "site")
+    return heading.zone or ("UTC" if is_amos else None)
 
 
 def find_visibility(table: Table) -> int | None:
@@ -102,7 +108,9 @@ def find_time(table: Table) -> Column | None:
     """Return the column of times, joining it from date and time, or year to minute, if need be."""
     time, date = table.find(_TIME) or _find_other_time(table), table.find(_DATE)
     sample = [text for text in time.distinct[:50] if not is_blank(text)] if time else []
-    if not all(_TIME_OF_DAY.fullmatch(text) for text in sample) or (time and not sample):
+    if time and _are_days(time) and table.find([n for n in _HOUR if n != time.heading.name]):
+        time, date = None, time  # the hours stand in another column
+    elif not all(_TIME_OF_DAY.fullmatch(text) for text in sample) or (time and not sample):
         return time
 
     year, month, day, hour, minute = (table.find(names) for names in _PARTS)
@@ -115,10 +123,10 @@ def find_time(table: Table) -> Column | None:
         raise FileError(table.path, cause, "Add a column 'date', or write 2021-04-13 05:00.")
     else:
         return time  # none, or a spreadsheet's count of days
-    if time:
-        cells = days + " " + time.map(_spell_clock)
-    elif hour:
-        cells = days + " " + _digits(hour) + ":" + (_digits(minute) if minute else "00")
+    if hour and minute and (not time or time.heading == hour.heading):
+        cells = days + " " + _digits(hour) + ":" + _digits(minute)
+    elif of_day := time or hour:
+        cells = days + " " + _spell_clocks(of_day)
     else:
         cells = days
     last = time or hour or date
@@ -156,6 +164,10 @@ def _is_time(heading: Heading) -> bool:
     )
 
 
+def _are_days(column: Column) -> bool:
+    return all(_DAY.fullmatch(text) or is_blank(text) for text in column.distinct)
+
+
 def _digits(column: Column) -> NDArray[np.object_]:
     return column.map(lambda text: text.removesuffix(".0").zfill(2))
 
@@ -168,9 +180,17 @@ def _spell_day(text: str) -> str:
     return re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3", text)
 
 
-def _spell_clock(text: str) -> str:
-    """Spell a time of day such as 5, 0530 or 5:30 as pandas reads it."""
-    if not (text := text.removesuffix(".0").removesuffix("时")).isdecimal():
-        return text
-    digits = text.zfill(2) + "00" if len(text) <= 2 else text.zfill(len(text) + len(text) % 2)
-    return ":".join(re.findall("..", digits))
+def _spell_clocks(column: Column) -> NDArray[np.object_]:
+    """Spell times of day such as 5, 0530 or 5:30 as pandas reads them.
+
+    A spreadsheet drops leading zeros, so in a column that also holds 1310, 10 means 00:10.
+    """
+    texts = [text.removesuffix(".0").removesuffix("时") for text in column.distinct]
+    pairs = max(((len(text) + 1) // 2 for text in texts if text.isdecimal()), default=1)
+    spelt = [
+        ":".join(re.findall("..", text.zfill(2 * pairs).ljust(4, "0")))
+        if text.isdecimal()
+        else text
+        for text in texts
+    ]
+    return np.array(spelt, object).take(column.codes)

@@ -13,11 +13,11 @@ import xarray as xr
 
 from xsky.core import clock
 from xsky.core.errors import FileError, XskyError, XskyWarning
-from xsky.core.reports import make_reports, number_sites
+from xsky.core.reports import COORDINATES, make_reports, number_sites
 from xsky.io.paths import PathLike, expand, is_local
 from xsky.io.period import Period
 from xsky.io.stations import columns, micaps
-from xsky.io.stations.rows import Options, Rows, Tally, read_places, read_rows
+from xsky.io.stations.rows import Options, Rows, Tally, read_places, read_rows, to_utc
 from xsky.io.tables import Heading, parse_heading, parse_tables, read_texts
 
 _REPEATS = "that repeat a station and time"
@@ -31,7 +31,7 @@ def open_stations(
     timezone: str | None = None,
     period: Any = None,
     encoding: str | None = None,
-    missing: Sequence[float] = (),
+    missing: float | Sequence[float] = (),
     positions: PathLike | Mapping[str, tuple[float, float]] | None = None,
 ) -> xr.Dataset:
     r"""Open station reports, with visibility in metres.
@@ -49,8 +49,8 @@ def open_stations(
     column
         The column to read, or several. Any that is not visibility keeps its own name and unit.
     timezone
-        The zone of times that state none, such as "Asia/Shanghai". It also replaces the zone
-        that a format has by convention.
+        The zone of times that state none, such as "Asia/Shanghai". If no file needs it, it
+        replaces the zone that MICAPS and Iowa's exports have by convention.
     period
         A day, or a first and last time, as for `open_camera`: in UTC if the zone is known.
     encoding
@@ -80,11 +80,14 @@ def open_stations(
     if timezone:
         clock.parse_zone(timezone)
     names = [column] if isinstance(column, str) else list(column or ())
-    options = Options(names, units, timezone, missing, read_places(positions, encoding))
+    codes = np.ravel(missing).tolist()
+    options = Options(names, units, timezone, codes, read_places(positions, encoding))
     tally = Tally()
     parts = [(file, rows) for file in files for rows in _read(file, options, encoding, tally)]
     _require_alike(parts)
-    frame = _without_repeats(pd.concat([rows.frame for _, rows in parts]), tally)
+    if timezone:
+        _replace_usual_zones(parts, timezone)
+    frame = _without_repeats(_joined([rows for _, rows in parts], tally), tally)
 
     source = str(files[0]) if len(files) == 1 else f"{files[0]} and {len(files) - 1} more"
     if frame.empty:
@@ -136,7 +139,7 @@ def _read(path: Path, options: Options, encoding: str | None, tally: Tally) -> l
         options = replace(
             options,
             column=options.column or [main],
-            timezone=options.timezone or micaps.ZONE,
+            usual_zone=micaps.ZONE,
             missing=[*options.missing, *micaps.MISSING],
         )
         return [read_rows(table, options, tally)]
@@ -173,6 +176,42 @@ def _require_alike(parts: list[tuple[Path, Rows]]) -> None:
     if len(parts) > 1 and first.frame["time"].dtype.kind == "m":
         cause = "it has no times, so its rows cannot be told from those of the other tables"
         raise FileError(first_file, cause, "Add a column 'time', or open each one separately.")
+
+
+def _replace_usual_zones(parts: list[tuple[Path, Rows]], timezone: str) -> None:
+    """Move formats from their usual zone to `timezone`, unless that is meant for other files."""
+    unstated = [(file, rows, rows.zone) for file, rows in parts if rows.zone]
+    if not all(rows.zone_is_usual for _, rows, _ in unstated):
+        return
+    moved = []
+    for file, rows, usual in unstated:
+        time = rows.frame["time"]
+        written = time + pd.Timedelta(clock.parse_zone(usual).utcoffset(None) or 0)
+        rows.frame["time"] = to_utc(file, written, timezone)[0]
+        if not time.equals(rows.frame["time"]):
+            moved.append(f"{file}: read in {timezone}, though its format is usually in {usual}.")
+    if moved:
+        message = f"{moved[0]} If it is, leave timezone= out; cameras can have zones of their own."
+        warnings.warn(message, XskyWarning, stacklevel=3)
+
+
+def _joined(parts: list[Rows], tally: Tally) -> pd.DataFrame:
+    """Join tables. 9999 m is METAR's "10 km or more", but "missing" in a feed that goes higher.
+
+    All of a feed's files decide that together, since in a foggy hour's file nothing goes higher.
+    """
+    frame = pd.concat([rows.frame for rows in parts], ignore_index=True)
+    if "visibility" not in frame:
+        return frame
+    higher = {rows.labels for rows in parts if (rows.frame["visibility"] > 10_000).any()}
+    codes = np.concatenate([rows.nines & (rows.labels in higher) for rows in parts])
+    if not codes.any():
+        return frame
+    frame.loc[codes, ["visibility", "censored"]] = np.nan, 0
+    keep = np.ones(len(frame), bool)
+    empty = frame.drop(columns=[*COORDINATES, "censored"]).isna().all(axis=1)
+    tally.drop(keep, empty.to_numpy(), "with no value")
+    return frame[keep]
 
 
 def _without_repeats(frame: pd.DataFrame, tally: Tally) -> pd.DataFrame:

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -21,10 +22,11 @@ from xsky.io.tables import Column, Table, parse_tables, read_texts
 
 #: No observer sees this many metres, and the highest coded report is 160 km.
 MAX_VISIBILITY = 300_000.0
-#: Codes for "missing" in any column. 32766 and those near 999999 are China's national archives'.
-MISSING = (-999.0, -9999.0, -99999.0, -999.9, 32766.0, 99999.0, 999990.0, 999998.0, 999999.0)
-#: Codes that are missing unless visibility is in metres.
+#: Codes for "missing" in any column. 32744, 32766 and those near 999999 are China's archives'.
+MISSING = (-999, -9999, -99999, -999.9, 32744, 32766, 65535, 99999, 999990, 999998, 999999)
+#: Codes that are missing too, except where they could be true: in metres, feet or hectopascals.
 _NINES = (999.0, 999.9, 9999.0, 9999.9)
+_PRESSURE = re.compile(r"pres|prs|slp|qnh|qf[ef]|hpa|\bmb|气压", re.IGNORECASE)
 _PLACE = ["latitude", "longitude"]
 
 
@@ -37,6 +39,8 @@ class Options:
     timezone: str | None
     missing: Sequence[float]
     positions: pd.DataFrame | None
+    #: The zone that the file's format has by convention.
+    usual_zone: str | None = None
 
 
 @dataclass
@@ -75,6 +79,13 @@ class Rows:
     utc: bool
     #: The stated units of columns other than visibility.
     units: dict[str, str]
+    #: The table's headings, by which the files of one feed are known.
+    labels: tuple[str, ...]
+    #: Which rows read 9999 m, and hold a censored 10 km for it.
+    nines: NDArray[np.bool_]
+    #: The zone in which the times were read, if the file left it open, and on whose word.
+    zone: str | None
+    zone_is_usual: bool
 
 
 def read_rows(table: Table, options: Options, tally: Tally) -> Rows:
@@ -82,7 +93,8 @@ def read_rows(table: Table, options: Options, tally: Tally) -> Rows:
     keep = np.ones(len(table.cells), bool)
     frame = pd.DataFrame(index=range(len(keep)))
     time = columns.find_time(table)
-    frame["time"], utc = _read_time(table, time, options.timezone)
+    usual = options.usual_zone or columns.usual_zone(table)
+    frame["time"], utc, zone = _read_time(table, time, usual or options.timezone)
     tally.drop(keep, frame["time"].isna().to_numpy(), "with no time", time)
 
     name = table.find(columns.STATION)
@@ -107,7 +119,7 @@ def read_rows(table: Table, options: Options, tally: Tally) -> Rows:
     mark = cells.decimal_mark([table.find(cells.LATITUDE), table.find(cells.LONGITUDE)])
     mark = mark or (None if table.separator == ";" else ".")
     chosen = _choose_columns(table, options)
-    units, problems = {}, []
+    units, problems, nines = {}, [], np.zeros(len(keep), bool)
     for variable, column in chosen.items():
         numbers = cells.read_numbers(column, mark)
         values = np.where(
@@ -115,21 +127,21 @@ def read_rows(table: Table, options: Options, tally: Tally) -> Rows:
         )
         problems.append((numbers.unreadable, "with an unreadable value", column))
         if variable == "visibility":
-            values, censored = _to_metres(
+            values, censored, nines = _to_metres(
                 table, column, numbers._replace(values=values), options.units
             )
             impossible = (values < 0) | (values > MAX_VISIBILITY)
             problems.append((impossible, "with an impossible value", column))
             frame[variable], frame["censored"] = np.where(impossible, np.nan, values), censored
         else:
-            frame[variable] = values
+            frame[variable] = np.where(np.isin(values, _nines(column)), np.nan, values)
             if column.heading.unit:
                 units[variable] = _unit_as_written(column)
     empty = frame[list(chosen)].isna().all(axis=1).to_numpy()
     for bad, why, column in problems:
         tally.drop(keep, bad & empty, why, column)
     tally.drop(keep, empty, "with no value")
-    return Rows(frame[keep], utc, units)
+    return Rows(frame[keep], utc, units, tuple(table.labels), nines[keep], zone, bool(usual))
 
 
 def read_places(
@@ -139,6 +151,8 @@ def read_places(
     if source is None:
         return None
     if isinstance(source, Mapping):
+        if any(np.shape(place) != (2,) for place in source.values()):
+            raise XskyError("positions= must give each station's (latitude, longitude).")
         places = pd.DataFrame(list(source.values()), list(map(str, source)), _PLACE, float)
         if not places["latitude"].between(-90, 90).all():
             raise XskyError("A latitude in positions= lies beyond 90. Give (latitude, longitude).")
@@ -194,15 +208,30 @@ def _unit_as_written(column: Column) -> str:
     return written[0] if written else unit
 
 
-def _read_time(table: Table, column: Column | None, zone: str | None) -> tuple[np.ndarray, bool]:
+def _nines(column: Column) -> tuple[float, ...]:
+    """Return those of `_NINES` that a column other than visibility cannot truly hold."""
+    if metres_in(column.heading.unit or "") in (1, metres_in("ft")):
+        return ()
+    return _NINES[2:] if _PRESSURE.search(column.heading.text) else _NINES
+
+
+def _read_time(
+    table: Table, column: Column | None, zone: str | None
+) -> tuple[np.ndarray, bool, str | None]:
+    """Return the times, whether they are UTC, and `zone` if it was needed."""
     if column is None:
-        return np.zeros(len(table.cells), "timedelta64[ns]"), False
-    times = cells.read_times(column)
+        return np.zeros(len(table.cells), "timedelta64[ns]"), False, None
+    times, defined = cells.read_times(column), columns.defined_zone(table, column.heading)
+    return *to_utc(table.path, times, defined or zone), None if defined or times.tz else zone
+
+
+def to_utc(path: Path, times: Any, zone: str | None) -> tuple[np.ndarray, bool]:
+    """Do as `clock.to_utc` does, naming the file in any error."""
     try:
-        return clock.to_utc(times, column.heading.zone or zone or columns.usual_zone(table))
+        return clock.to_utc(times, zone)
     except XskyError as error:
         cause, _, remedy = str(error).partition(". ")
-        raise FileError(table.path, cause, remedy) from None
+        raise FileError(path, cause, remedy) from None
 
 
 def _choose_columns(table: Table, options: Options) -> dict[str, Column]:
@@ -231,8 +260,8 @@ def _choose_columns(table: Table, options: Options) -> dict[str, Column]:
 
 def _to_metres(
     table: Table, column: Column, numbers: cells.Numbers, units: str | None
-) -> tuple[NDArray[np.float64], NDArray[np.int8]]:
-    """Return visibility in metres, and which values are only limits."""
+) -> tuple[NDArray[np.float64], NDArray[np.int8], NDArray[np.bool_]]:
+    """Return visibility in metres, which values are only limits, and which read 9999 m."""
     stated = metres_in(columns.defined_unit(table, column.heading) or "")
     given = require_metres_in(units) if units else None
     if stated and given and stated != given:
@@ -246,12 +275,7 @@ def _to_metres(
         np.isin(numbers.values, _NINES) & (metres > 1), np.nan, numbers.values * metres
     )
     censored = numbers.censored.copy()
-
-    # 9999 m is METAR's "10 km or more", but a code for "missing" in a table that goes higher.
     nines = (numbers.values == 9999) & (metres == 1)
-    if (values > 10_000).any():
-        values[nines] = np.nan
-        nines[:] = False
     unlimited = nines | column.map(lambda text: text.upper() == "CAVOK", bool)
     values[unlimited], censored[unlimited] = 10_000, 1
-    return values, censored
+    return values, censored, nines
