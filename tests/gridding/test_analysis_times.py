@@ -71,3 +71,10 @@ def test_zones():
 def test_ships_that_share_a_name_are_separate_stations():
     ds = reports(0, [0, 0.001], [100, 300], station=["SHIP", "SHIP"])
     assert ds.sky.cressman(POINT, radii=5000).station_count == 2
+
+
+def test_maps_that_would_all_be_empty_are_refused():
+    ds = log([0, 200], [200, 9000])
+    with pytest.raises(XskyError, match="wider window="):
+        at_point(ds, every="1D")
+    assert at_point(ds, every="1D", window="12h", pick="minimum") == 200

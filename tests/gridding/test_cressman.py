@@ -253,3 +253,15 @@ def test_bad_data_say_what_to_do():
         hourly(CITY).sky.cressman(CITY, radii=[150, 75])
     with pytest.warns(xsky.XskyWarning, match="No station lies inside"):
         assert reports(0, [0, 1], 500).sky.cressman(CITY).visibility.isnull().all()
+
+
+@pytest.mark.parametrize("name", ["wind_direction", "wind_dir_degrees", "drct", "风向"])
+def test_a_direction_is_not_averaged(name):
+    ds = reports([31, 31.1], 121, 5000, **{name: [350, 10]})
+    with pytest.raises(XskyError, match="components"):
+        ds.sky.cressman("shanghai", variable=name)
+
+
+def test_cross_validation_refuses_a_first_guess():
+    with pytest.raises(XskyError, match="first_guess"):
+        reports([31, 31.1], 121, 5000).sky.cross_validate(first_guess=5000)

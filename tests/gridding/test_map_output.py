@@ -165,3 +165,18 @@ def test_pyvista_draws_and_animates(tmp_path):
     plotter = maps.sky.render(time="2021-04-13 06:00")
     assert plotter.widgets.slider_widgets[0].GetRepresentation().GetValue() == 1
     plotter.close()
+
+
+def test_kilometres_are_graded_as_metres_are(maps):
+    for ds in maps, hourly(CITY):
+        km = ds.assign(visibility=(ds.visibility / 1000).assign_attrs(units="km"))
+        shades = [one.sky.plot(coastlines=False).collections[0].get_array() for one in (ds, km)]
+        assert_array_equal(*shades)
+
+
+def test_cftime_reads_the_times_of_saved_maps(maps, tmp_path):
+    maps.to_netcdf(tmp_path / "maps.nc")
+    coder = xr.coders.CFDatetimeCoder(use_cftime=True)
+    with xr.open_dataset(tmp_path / "maps.nc", decode_times=coder) as saved:
+        assert saved.time.values[1].isoformat() == "2021-04-13T01:00:00"
+    assert_array_equal(xr.load_dataset(tmp_path / "maps.nc").time, maps.time)

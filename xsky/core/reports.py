@@ -9,6 +9,7 @@ import xarray as xr
 from numpy.typing import ArrayLike, NDArray
 
 from xsky.core import cf, clock
+from xsky.core.units import require_metres_in
 
 VISIBILITY_ATTRS = {"standard_name": "visibility_in_air", "long_name": "visibility", "units": "m"}
 
@@ -48,6 +49,14 @@ def make_reports(
     ds = clock.mark(ds, utc)
     ds = cf.describe(ds, title="Station reports", call=call, kind="reports", history=history)
     return ds.assign_attrs(featureType="point")
+
+
+def in_metres(visibility: xr.Variable) -> xr.Variable:
+    """Convert visibility by its ``units``, which are metres if it has none."""
+    metres = require_metres_in(visibility.attrs.get("units", "m"))
+    if metres == 1:
+        return visibility
+    return xr.Variable(visibility.dims, visibility.data * metres, VISIBILITY_ATTRS)
 
 
 def number_sites(

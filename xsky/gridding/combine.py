@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from xsky.core import clock
 from xsky.core.errors import XskyError, XskyWarning
-from xsky.core.reports import COORDINATES, make_reports
-from xsky.gridding.observations import flatten, has_position, in_metres, with_coordinates
+from xsky.core.reports import COORDINATES, in_metres, make_reports
+from xsky.gridding.observations import flatten, has_position, with_coordinates
 
 #: Uncertainties are standard deviations of ln(visibility). A meter is good to about 10%.
 METER_UNCERTAINTY = 0.1

@@ -9,7 +9,8 @@ import xarray as xr
 from xsky.core import clock
 from xsky.core.errors import XskyError
 from xsky.core.grid import grid_coords
-from xsky.gridding.observations import Observations, Ticks, in_metres
+from xsky.core.reports import in_metres
+from xsky.gridding.observations import Observations, Ticks
 from xsky.gridding.tiles import Indices
 
 

@@ -19,6 +19,9 @@ from xsky.gridding.times import Duration
 #: A block shares its weights among as many times as make this many values, up to a week of hours.
 _BLOCK_VALUES, _BLOCK_TIMES = 9_000_000, 168
 
+#: cftime cannot read nanoseconds. As floats, these seconds also take any time that is appended.
+_SECONDS = {"units": "seconds since 1970-01-01", "dtype": "float64", "_FillValue": None}
+
 _ATTRS: dict[str, dict[str, Any]] = {
     "station_count": {"long_name": "stations that report within the widest radius", "units": "1"},
     "nearest_station_distance": {
@@ -151,6 +154,8 @@ def cressman(
         kind="maps",
         history=ds.attrs.get("history", ""),
     )
+    if observed.time_dtype.kind == "M" and not (settings.times % 10**9).any():
+        maps["time"].encoding.update(_SECONDS)
     return maps.assign_attrs(radii=list(settings.scheme.radii), window=settings.window_text)
 
 

@@ -1,5 +1,6 @@
 """Reports, or data along time and station, in one form; and what each site says at a time."""
 
+import re
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
@@ -9,14 +10,14 @@ from numpy.typing import NDArray
 
 from xsky.core import clock
 from xsky.core.errors import XskyError
-from xsky.core.reports import VISIBILITY_ATTRS, number_sites
+from xsky.core.reports import VISIBILITY_ATTRS, in_metres, number_sites
 from xsky.core.sphere import unit_vectors, wrap_longitude
-from xsky.core.units import require_metres_in
 from xsky.gridding.tiles import Floats, Indices
 
 Ticks = NDArray[np.int64]
 
 _BOOKKEEPING = {"censored", "is_camera", "uncertainty", "weight", "latitude", "longitude", "time"}
+_DIRECTION = re.compile(r"wind.*dir|\b(wdir|drct|wd|win_d)(\b|_)|风向", re.IGNORECASE)
 _NAT = np.iinfo(np.int64).min
 
 
@@ -66,6 +67,11 @@ class Observations:
     def of(cls, ds: xr.Dataset, variable: str | None) -> Self:
         """Take `variable` from a dataset. Data along time and station stay lazy."""
         name = choose_variable(ds, variable)
+        if _DIRECTION.search(f"{name} {ds.variables[name].attrs.get('standard_name', '')}"):
+            raise XskyError(
+                f"{name!r} is a direction, and the mean of 350 and 10 degrees would be 180. "
+                "Analyse the wind's eastward and northward components instead."
+            )
         ds = with_coordinates(ds)
         variables = ds.variables  # far quicker to handle than DataArrays
         data = in_metres(variables[name]) if name == "visibility" else variables[name]
@@ -193,12 +199,6 @@ def with_coordinates(ds: xr.Dataset) -> xr.Dataset:
     if ds.variables["time"].dtype.kind not in "Mm":
         raise XskyError(f"time holds {ds['time'].dtype}. Convert it, with pandas.to_datetime.")
     return ds
-
-
-def in_metres(visibility: xr.Variable) -> xr.Variable:
-    """Convert visibility by its ``units``, which are metres if it has none."""
-    metres = require_metres_in(visibility.attrs.get("units", "m"))
-    return visibility if metres == 1 else visibility * metres
 
 
 def has_position(latitude: Floats, longitude: Floats) -> NDArray[np.bool_]:

@@ -29,7 +29,7 @@ def analysis_times(
     if times is not None:
         if every is not None:
             raise XskyError("Give times= or every=, but not both.")
-        return _given_times(observed, times, reach), reach
+        return _within_reach(observed, _given_times(observed, times), reach), reach
 
     seen = observed.rows.time.ravel()
     if every is None and seen[-1] - seen[0] <= ONE_ROUND:
@@ -46,10 +46,11 @@ def analysis_times(
         raise XskyError(f"That would be over {MAX_TIMES:,} maps. Give a longer every=, or times=.")
     starts = (firsts + step // 2) // step
     stops = np.maximum((lasts + (step - 1) // 2) // step, starts) + 1
-    return np.unique(np.concatenate(list(map(np.arange, starts, stops)))) * step, reach
+    ticks = np.unique(np.concatenate(list(map(np.arange, starts, stops)))) * step
+    return _within_reach(observed, ticks, reach), reach
 
 
-def _given_times(observed: Observations, times: Any, window: int) -> Ticks:
+def _given_times(observed: Observations, times: Any) -> Ticks:
     dated = observed.time_dtype.kind == "M"
     marked = isinstance(times, xr.DataArray) and clock.FLAG in times.coords
     if marked and dated and clock.is_utc(times) != observed.utc:
@@ -68,13 +69,17 @@ def _given_times(observed: Observations, times: Any, window: int) -> Ticks:
     if getattr(index, "tz", None) and not observed.utc:
         raise XskyError("times= has a zone, but the reports have none. Open them with timezone=.")
     ticks: Ticks = np.unique(index.to_numpy(observed.time_dtype).view(np.int64))
+    return ticks
 
+
+def _within_reach(observed: Observations, ticks: Ticks, window: int) -> Ticks:
+    """Refuse times at which every map would be empty."""
     seen = observed.rows.time.ravel()
     if (seen.searchsorted(ticks - window) == seen.searchsorted(ticks + window, "right")).all():
         first, last = pd.Index(seen[[0, -1]].view(observed.time_dtype))
         raise XskyError(
-            f"No report lies within {window / MINUTE:g} minutes of times=. They run from {first} "
-            f"to {last}{' UTC' * observed.utc}. Choose a time among those, or a wider window=."
+            f"No report lies within {window / MINUTE:g} minutes of a map's time. They run from "
+            f"{first} to {last}{' UTC' * observed.utc}. Give such times=, or a wider window=."
         )
     return ticks
 

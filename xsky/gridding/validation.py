@@ -63,6 +63,8 @@ def cross_validate(
     >>> int(scores.fog_hits), int(scores.fog_misses), int(scores.fog_false_alarms)
     (2, 1, 1)
     """
+    if options.pop("first_guess", None) is not None:
+        raise XskyError("Cross-validation scores the stations alone. Leave first_guess= out.")
     settings = Settings.of(ds, None if grid is None else grid_coords(grid), **options)
     observed = settings.observed
     sites = observed.sites

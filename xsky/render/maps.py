@@ -12,7 +12,7 @@ from matplotlib.ticker import FuncFormatter
 
 from xsky.core.fog import FOG_LIMIT, GRADE_COLOURS, GRADE_LIMITS
 from xsky.core.grid import Grid, grid_coords, grid_dims
-from xsky.core.reports import CAMERA, METER
+from xsky.core.reports import CAMERA, METER, in_metres
 from xsky.core.sphere import wrap_longitude
 from xsky.render import plane
 from xsky.render.plane import INK, Floats, Plane
@@ -54,7 +54,7 @@ def plot_maps(
     """
     name = plane.main_variable(maps, variable)
     flat = Plane.of(maps)
-    one = plane.one_time(maps, time)
+    one = _for_grading(plane.one_time(maps, time))
     one = one[[name, *({"station_marker"} & set(one))]].transpose(..., *grid_dims(maps)).compute()
     panels = (
         [one.isel(network=i) for i in range(one.sizes["network"])]
@@ -113,7 +113,7 @@ def plot_reports(
     coastlines
         Whether to draw coasts and lake shores.
     """
-    data = reports[plane.main_variable(reports, variable)]
+    data = _for_grading(reports)[plane.main_variable(reports, variable)]
     extras = [
         reports.get(key, xr.DataArray(np.nan)) for key in ("latitude", "longitude", "is_camera")
     ]
@@ -191,6 +191,10 @@ def _plot_history(reports: xr.Dataset, data: xr.DataArray, ax: Axes | None) -> A
     ax.set_ylabel(plane.label(data), parse_math=False)
     ax.set_title(plane.when(reports), fontsize=11)
     return ax
+
+
+def _for_grading(ds: xr.Dataset) -> xr.Dataset:
+    return ds.assign(visibility=in_metres(ds.variables["visibility"])) if "visibility" in ds else ds
 
 
 def _columns(*arrays: xr.DataArray) -> list[Any]:

@@ -13,12 +13,12 @@ from xsky.render.report import Picture, Section
 from xsky.simulate.network import write_network
 from xsky.workflows.grid import camera_series, foggiest
 
-_METERS, _CAMERAS, _HOURS = 30, 150, 3
+_METERS, _CAMERAS, _HOURS = 12, 60, 3
 
 
 def run(folder: Path) -> Section:
     """Simulate a network's files, and map the fog without its cameras and with them."""
-    grid = Grid.named("shanghai")
+    grid = Grid(west=121, east=122, south=30.7, north=31.7, step=0.01)
     network = write_network(folder, grid, meters=_METERS, cameras=_CAMERAS, hours=_HOURS)
     reports = combine_reports(
         open_stations(network.meters), camera_series(network.cameras, every=None)
