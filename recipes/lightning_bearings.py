@@ -6,7 +6,6 @@ The eight frames are a minute apart. They are tried as they are, with the clouds
 to the next, and each held for five frames, as video. The light is planted by plain trigonometry.
 """
 
-import os
 import tempfile
 from pathlib import Path
 
@@ -58,7 +57,7 @@ def trials(stills, kind, held, path):
 
 
 def main():
-    files = sorted(Path(os.environ["XSKY_DATA"], "allsky-day").glob("*.jpg"))
+    files = sorted(xsky.fetch_dataset("allsky-day").glob("*.jpg"))
     stills = [cv2.imread(file, cv2.IMREAD_COLOR_RGB) for file in files]
     rows = {}
     with tempfile.TemporaryDirectory() as folder:

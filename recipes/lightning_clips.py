@@ -6,7 +6,6 @@ The copies are made in FOLDER if they are not there yet, which takes a few minut
 """
 
 import argparse
-import os
 from pathlib import Path
 
 import cv2
@@ -85,7 +84,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--copies", type=Path, help="a folder for the altered copies")
     copies = parser.parse_args().copies
-    folder = Path(os.environ["XSKY_DATA"]) / "lightning-clips"
+    folder = xsky.fetch_dataset("lightning-clips", needs=("clips.csv", "labels.csv"))
     clips, labels = pd.read_csv(folder / "clips.csv"), pd.read_csv(folder / "labels.csv")
     events = {
         name: xsky.open_camera(folder / name).sky.lightning_events() for name in clips["clip"]

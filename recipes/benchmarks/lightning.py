@@ -2,7 +2,7 @@
 
     python recipes/benchmarks/lightning.py FOLDER [VIDEO ...]
 
-It simulates 30 s recordings at 1280x1024 and 50 fps in FOLDER, unless they are there: a quiet
+It simulates 15 s recordings at 1280x1024 and 50 fps in FOLDER, unless they are there: a quiet
 night and a storm with a flash every 2 s, in H.264 and MJPEG, and the storm through a fisheye.
 Give it videos to measure those instead. Rates are frames per second of processor time, and so
 per core.
@@ -33,9 +33,9 @@ FISHEYE = xsky.Camera(
 )
 STORM = [
     Flash(
-        time=1 + 2 * n, azimuth=3 * n - 21, kind=("ground", "cloud")[n % 2], strokes=(0, 0.06, 0.2)
+        time=1 + 2 * n, azimuth=7 * n - 21, kind=("ground", "cloud")[n % 2], strokes=(0, 0.06, 0.2)
     )
-    for n in range(15)
+    for n in range(7)
 ]
 
 
@@ -48,18 +48,16 @@ def simulate(folder):
     ]
     for name, camera, flashes, codec in scenes:
         if not (path := folder / f"{name}.avi").exists():
-            frames = storm_frames(camera, flashes, duration=30, noise=2.5)
+            frames = storm_frames(camera, flashes, duration=15, noise=2.5)
             write_video(path, frames, codec=codec, options={"g": "50"})
         yield path, camera
 
 
-def decode(video, *, rgb=False):
-    converter = av.video.reformatter.VideoReformatter()
+def decode(video):
     with av.open(video) as container:
         container.streams.video[0].thread_count = 1
-        for frame in container.decode(video=0):
-            if rgb:
-                converter.reformat(frame, format="rgb24", threads=1)
+        for _ in container.decode(video=0):
+            pass
 
 
 def opencv(video):
@@ -73,18 +71,17 @@ def opencv(video):
 
 
 def rates(video, camera, folder):
-    """Time each way in turn, three times over, and keep its best."""
+    """Time each way in turn, twice over, and keep its best."""
     shutil.rmtree(cube := folder / "cube.zarr", ignore_errors=True)
     xsky.write_cube(video, cube, camera=camera)
     ways = {
         "decode": lambda: decode(video),
-        "decode to RGB": lambda: decode(video, rgb=True),
         "OpenCV loop": lambda: opencv(video),
         "file": lambda: xsky.open_camera(video, camera=camera).sky.lightning_events(),
         "cube": lambda: xsky.open_camera(cube).sky.lightning_events(),
     }
     seconds = dict.fromkeys(ways, np.inf)
-    for name, work in [*ways.items()] * 3:
+    for name, work in [*ways.items()] * 2:
         start = time.process_time()
         with dask.config.set(scheduler="synchronous"):
             found = work()
@@ -128,7 +125,7 @@ def main():
     table = {video.name: rates(video, camera, folder) for video, camera in videos}
     print(pd.DataFrame(table).T.to_string(), flush=True)
     video = videos[0 if given else 1][0]
-    table = {f"{files} files": command(video, files, folder / "links") for files in (2, 20)}
+    table = {f"{files} files": command(video, files, folder / "links") for files in (4, 40)}
     print(f"\nxsky lightning on links to {video.name}\n{pd.DataFrame(table).T.to_string()}")
 
 

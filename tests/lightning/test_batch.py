@@ -1,5 +1,6 @@
 """The batch and its command."""
 
+import inspect
 import shutil
 import subprocess
 import sys
@@ -160,6 +161,12 @@ def test_the_command_names_bad_files_and_does_the_rest(storm_files, tmp_path):
     page = (tmp_path / "lightning.html").read_text("utf-8")
     assert page.count("data:image/jpeg") == len(table)
     assert "20230612_213100.avi" in page
+
+
+def test_the_commands_gap_is_the_librarys():
+    from xsky.cli.lightning import lightning as command
+
+    assert inspect.signature(command).parameters["gap"].default == lightning.GAP
 
 
 def test_a_long_report_shows_the_strongest_flashes(storm_files, tmp_path, monkeypatch):

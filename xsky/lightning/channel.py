@@ -16,8 +16,8 @@ _STOUTEST = 0.3  # of its own length
 _CELL = 0.004  # pieces of a channel this far apart are joined
 _FAINTEST = 6
 _OVER_GRAIN = 3.5  # times the contrast that a tenth of the sky has
-# The share of its contrast that a line loses within two pixels, on both sides: at least, and if it
-# is in focus. Lit clouds have soft, thin rims, and many of them.
+# The share of its contrast that a line loses within two pixels, on both sides: at least, if it is
+# in focus, and if it is as fine as a camera can show. Lit clouds have soft rims, and many of them.
 _SOFT, _SHARP, _HAIRLINE = 0.25, 0.72, 0.85
 _RIVALS = {True: 8, False: 2}  # how many times its pixels may be as bright, if it is sharp or not
 _WHITE = 240  # a sharp line that fills the sensor is a source of light, whatever is around it
@@ -80,6 +80,7 @@ class _Line(NamedTuple):
     def is_channel(
         self, lit: Values, unlit: Values, contrast: Values, width: int, reach: int
     ) -> bool:
+        """Tell a channel from a blob, a lit cloud's rim, or something that has only moved."""
         length = np.hypot(np.ptp(self.rows), np.ptp(self.columns))
         if self.contrasts.sum() / self._mean(self.contrasts) > _STOUTEST * length**2:
             return False
@@ -91,6 +92,7 @@ class _Line(NamedTuple):
         share = self._mean(self.contrasts / (lit[box][at] - unlit[box][at]))
         if share < (0.35 if steepness >= _SHARP else 0.55):
             return False
+        # It must be nearly alone in its brightness: nearby, and unless very fine, anywhere.
         fields = (contrast[self.around(3 * reach)[0]], 0.5), (contrast, 0.75)
         for others, level in fields[: 1 if steepness >= _HAIRLINE else 2]:
             bright = np.uint8(level * self._mean(self.contrasts))

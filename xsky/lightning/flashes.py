@@ -69,9 +69,7 @@ def group(
 
 
 def _flash(rows: NDArray[np.void], start: int, onsets: NDArray[Any], lasts: NDArray[Any]) -> Flash:
-    lit = np.unique(
-        np.concatenate([np.arange(*ends) for ends in zip(onsets, lasts + 1, strict=True)])
-    )
+    lit = np.unique(np.concatenate([*map(np.arange, onsets, lasts + 1)]))
     clarity, starts = rows["measures"]["clarity"], np.setdiff1d(lit, lit + 1)
     # A stroke may dazzle the camera, and show its channel only in the frame after.
     fading = np.union1d(lit, lit[:-1][clarity[lit[:-1], GLOW] > _DAZZLING] + 1)

@@ -54,7 +54,7 @@ RULES = (
     Rule(LINE, side=0, least=3, over_motion=2.25),
 )
 _WIDEST = 2  # which rule that is
-_LINGERING = 5.0  # times the motion, for a line that lasts
+_LINGERING = 6.0  # times the motion, for a line that lasts
 
 MEASURES = np.dtype(
     [
@@ -81,9 +81,8 @@ def measure(tiles: Tiles) -> NDArray[np.void]:
         mean = glow.sum(axis=(0, 1), dtype=np.int32) / glow[..., 0].size
         measures["clarity"][:, GLOW] = _peak(glow) - mean / 2
         clear = _chains(line - _widen(glow, 1) // np.int16(2)) - _CLEAR_LINE
-        measures["clarity"][:, LINE] = np.square(clear.clip(0) // UNIT, dtype=np.int32).sum(
-            axis=(0, 1)
-        )
+        power = np.square(clear.clip(0) // UNIT, dtype=np.int32)
+        measures["clarity"][:, LINE] = power.sum(axis=(0, 1))
     return measures
 
 
@@ -162,9 +161,8 @@ def _hold(shapes: Field, level: Field, coming: Field, rise: Field, weight: Field
     gained = rise[y, x, time]
     left = np.clip(3 / weight[y, x, time], _FADED * gained, 0.6 * gained)
     later = coming[y[:, None], x[:, None], time[:, None] + np.arange(_LIFE)]
-    hold[time] += (
-        (later <= (level[y, x, time] - gained + left)[:, None]).argmax(axis=1).astype("u1")
-    )
+    faded = later <= (level[y, x, time] - gained + left)[:, None]
+    hold[time] = 1 + faded.argmax(axis=1)
     return hold
 
 

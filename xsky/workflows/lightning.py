@@ -183,7 +183,9 @@ def _scan(piece: Piece, gap: float) -> Scanned:
         except FileError as error:
             errors.append(error)
             sound = piece.frames["path"] != error.path
-            piece = replace(piece, frames=piece.frames[sound & ~sound.all()])
+            if sound.all():  # the error names a part of a cube
+                break
+            piece = replace(piece, frames=piece.frames[sound])
         else:
             return errors, piece, result
     return errors, None, None

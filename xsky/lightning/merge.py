@@ -1,0 +1,192 @@
+"""Recognising one flash in the events of several cameras."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.typing import NDArray
+
+from xsky.core.cf import describe
+from xsky.core.clock import require_same_clock
+from xsky.core.errors import XskyError, XskyWarning
+from xsky.core.lens import check_number, turn, wrap
+from xsky.core.sphere import distance
+from xsky.lightning.coincidence import AGREE, Candidates, Flashes, Floats, Indices, as_table, within
+
+_SAME_SITE = 200.0  # metres; cameras this near one another see the same bearings
+
+
+def merge_events(*events: xr.Dataset, max_offset: float = 120.0) -> xr.Dataset:
+    """Merge the events of a station's cameras, so that a flash which several saw appears once.
+
+    Cameras within 200 m of one another make a station, as do those with no position. Their events
+    are one flash if they overlap in time, unless both are channels at different bearings.
+
+    Parameters
+    ----------
+    *events
+        Of cameras with different names, separately or joined along ``event``.
+    max_offset
+        The most seconds by which the cameras' clocks may differ. At 0, they are trusted.
+
+    Returns
+    -------
+    xarray.Dataset
+        Events in order of time. Each is the row of the camera that placed the flash best, with
+        the times and the range of azimuth widened to hold every camera's, and with
+        ``camera_count`` and ``cameras``. A station takes the name, position and clock of its
+        camera whose name comes first; ``best_camera`` says whose pixels and frames a row's are.
+    """
+    table = join(events, "Merging events", sited=False)
+    check_number("max_offset", max_offset, 0, 86_400)
+    origin = min(table["time"].to_numpy(), default=np.datetime64(0, "ns"))
+    flashes = Flashes.of(table, origin)
+    leader = _leaders(flashes)
+    group, offsets = np.arange(len(leader)), np.zeros(len(leader))
+    for first in np.unique(leader):
+        own = np.flatnonzero(leader == first)
+        names = np.unique(flashes.station[own])
+        labels, found = group_flashes(flashes[own], names, _same_bearing, max_offset)
+        group[own], offsets[own] = own[labels], np.nan_to_num(found)
+
+    order = np.lexsort((flashes.error, ~flashes.is_channel, np.isnan(flashes.azimuth), group))
+    _, firsts, group = np.unique(group[order], return_index=True, return_inverse=True)
+    best, seen = order[firsts], flashes[order]
+    merged = table.isel(event=best).copy(deep=True)
+
+    shift = pd.to_timedelta(offsets[order].round(3), unit="s").to_numpy()
+    for name, extreme in ("time", np.minimum), ("end_time", np.maximum):
+        if name in table.variables:
+            merged[name].data[:] = extreme.reduceat(table[name].to_numpy()[order] - shift, firsts)
+    middle = turn(flashes.azimuth[best][group], seen.azimuth)
+    for name, widest, side in ("min", np.fmin, seen.left), ("max", np.fmax, seen.right):
+        if f"azimuth_{name}" in table:
+            end = flashes.azimuth[best] + widest.reduceat(middle + side, firsts).clip(-179, 179)
+            merged[f"azimuth_{name}"].data = wrap(end.round(2))
+
+    members = np.split(seen.station, firsts[1:])[: len(firsts)]
+    merged = merged.assign(
+        camera_count=(
+            "event",
+            np.bincount(group),
+            {"long_name": "cameras that saw it", "units": "1"},
+        ),
+        cameras=("event", joined_names(members), {"long_name": "names of those cameras"}),
+        best_camera=("event", flashes.station[best], {"long_name": "camera that placed it best"}),
+    )
+    for name in "station", "latitude", "longitude":
+        merged.coords[name] = "event", getattr(flashes, name)[leader[best]]
+    return describe(
+        merged.isel(event=np.argsort(merged["time"].to_numpy(), kind="stable")),
+        title="Lightning events, merged by station",
+        call=f"merge_events({max_offset=:g})",
+        kind="events",
+        history=table.attrs.get("history", ""),
+    )
+
+
+def join(events: Sequence[xr.Dataset], purpose: str, *, sited: bool) -> xr.Dataset:
+    """Join tables of events, in an order that does not depend on the order given."""
+    if len(events) == 1 and isinstance(events[0], list | tuple):
+        events = events[0]
+    tables = [as_table(table, purpose, sited=sited) for table in events or [None]]
+    tables = [table for table in tables if table.sizes["event"]] or tables[:1]
+    require_same_clock(*tables)
+    for number, table in enumerate(tables):
+        site = {"station": "camera", "latitude": np.nan, "longitude": np.nan}
+        for name, default in site.items():
+            values = np.broadcast_to(table.get(name, default), table.sizes["event"])
+            table = table.drop_vars([name, "event"], errors="ignore")
+            table = table.assign_coords({name: ("event", values.astype(type(default)))})
+        tables[number] = table
+    table = xr.concat(tables, "event", data_vars="all", coords="all", join="outer")
+    columns = table.reset_coords()[["station", "latitude", "longitude", "time"]].to_dataframe()
+    sites = columns.drop_duplicates(["station", "latitude", "longitude"])["station"]
+    repeats = [*sites[sites.duplicated()], *columns["station"][columns.duplicated()]]
+    if repeats:
+        raise XskyError(
+            f"Two cameras, or two copies of one, are both called {repeats[0]!r}. Give each its own "
+            "name in its camera file, or with events.assign_coords(station=...)."
+        )
+    return table.isel(event=np.lexsort((columns["time"], columns["station"].to_numpy(str))))
+
+
+def joined_names(groups: Sequence[NDArray[Any]]) -> NDArray[np.str_]:
+    """Give each group of names as one text."""
+    return np.array([", ".join(sorted(names)) for names in groups], str)
+
+
+def group_flashes(
+    flashes: Flashes,
+    names: NDArray[Any],
+    cost: Callable[[Flashes, Flashes], Floats],
+    max_offset: float,
+) -> tuple[Indices, Floats]:
+    """Give each flash its group, named by one member's position, and its clock's offset.
+
+    Stations join in the order of `names`, each set against all that came before, on the first
+    one's clock. `cost` is infinite for a pair that cannot be one flash. An offset that cannot be
+    told is NaN, and counts as 0.
+    """
+    group, offsets = np.arange(len(flashes.start)), np.zeros(len(flashes.start))
+    for number in range(1, len(names)):
+        pool = np.flatnonzero(np.isin(flashes.station, names[:number]))
+        shift = np.nan_to_num(offsets)
+        start, end = flashes.start - shift, flashes.end - shift
+        pool = pool[np.argsort(start[pool], kind="stable")]
+        own = np.flatnonzero(flashes.station == names[number])
+        margin = max_offset + flashes.slack.max()
+        longest = (end - start)[pool].max()
+        flash, other = within(start[pool], start[own] - margin - longest, end[own] + margin)
+        costs = cost(flashes[own[flash]], flashes[pool[other]])
+        flash, other, costs = (v[np.isfinite(costs)] for v in (flash, pool[other], costs))
+        this = own[flash]
+        slack = np.maximum(flashes.slack[this], flashes.slack[other])
+        onset = start[this] - start[other]
+        low, high = start[this] - end[other] - slack, end[this] - start[other] + slack
+        pairs = Candidates(flash, low, high, onset)
+        if max_offset:
+            offsets[own] = pairs.offsets(start[own], max_offset)
+        shift = np.nan_to_num(offsets[own])
+        met = np.flatnonzero(pairs.coincide(shift))
+        if np.isnan(offsets[own]).all() and len(met) < min(len(own), len(pool)) / 2:
+            warnings.warn(
+                f"Too few flashes of {str(names[number])!r} coincide with those of "
+                f"{str(names[0])!r} to compare their clocks, up to {max_offset:g} s apart, so both "
+                "are taken to be right. Check their time zones, or raise max_offset=.",
+                XskyWarning,
+                stacklevel=3,
+            )
+        costs = costs + ((onset - shift[flash]) / slack) ** 2
+        taken = set()
+        for pair in met[np.argsort(costs[met], kind="stable")].tolist():
+            if group[this[pair]] == this[pair] and group[other[pair]] not in taken:
+                group[this[pair]] = group[other[pair]]
+                taken.add(group[other[pair]])
+    return group, offsets
+
+
+def _leaders(flashes: Flashes) -> Indices:
+    """Give for each flash one of the flashes of the first camera of its station."""
+    _, firsts, camera = np.unique(flashes.station, return_index=True, return_inverse=True)
+    north, east = flashes.latitude[firsts], flashes.longitude[firsts]
+    apart = distance(
+        latitude=north[:, None], longitude=east[:, None], to_latitude=north, to_longitude=east
+    )
+    together = (apart <= _SAME_SITE) | (np.isnan(north) & np.isnan(north)[:, None])
+    leaders = np.arange(len(firsts))
+    for number, row in enumerate(together):
+        leaders[number] = leaders[row.argmax()]
+    return np.asarray(firsts[leaders][camera])
+
+
+def _same_bearing(first: Flashes, second: Flashes) -> Floats:
+    """Allow any pair but channels that lie apart: a glow in one camera is light from elsewhere."""
+    error = np.hypot(first.error, second.error)
+    away = turn(first.azimuth, second.azimuth)
+    gap = np.maximum(away + second.left - first.right, first.left - away - second.right)
+    differ = first.is_channel & second.is_channel & (gap > AGREE * error)
+    return np.where(differ, np.inf, np.fmin((away / error) ** 2, AGREE**2))

@@ -1,0 +1,204 @@
+"""Matching a camera's flashes to a location network's strokes."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from xsky.core.camera import AZIMUTH_ATTRS
+from xsky.core.cf import describe
+from xsky.core.clock import require_same_clock
+from xsky.core.errors import XskyError, XskyWarning
+from xsky.core.geodesy import sight
+from xsky.core.lens import check_number, turn
+from xsky.core.sphere import distance
+from xsky.lightning.coincidence import AGREE, Candidates, Flashes, Floats, as_table, seconds, within
+
+_LOCATION_ERROR = 1000.0  # metres, for a network that does not state its own
+_CLOUD_SPREAD = 2000.0  # metres between a stroke and the middle of the cloud that it lights
+_FLASH_RADIUS = 10_000.0  # metres; strokes this near one another belong to one flash
+_NEARBY = 30_000.0  # metres beyond which a camera is ever less likely to see a flash
+
+OFFSET_ATTRS = {"long_name": "camera's clock minus the reference clock", "units": "s"}
+_ATTRS = {
+    "range": {"long_name": "distance to the first stroke", "units": "m"},
+    "peak_current": {"long_name": "peak current of the first stroke", "units": "kA"},
+    "stroke_time": {"long_name": "time of the first stroke, by the network's clock"},
+    "stroke_latitude": {"long_name": "latitude of the first stroke", "units": "degrees_north"},
+    "stroke_longitude": {"long_name": "longitude of the first stroke", "units": "degrees_east"},
+    "stroke_azimuth": AZIMUTH_ATTRS | {"long_name": "azimuth of the first stroke"},
+    "stroke_count": {"long_name": "number of strokes matched", "units": "1"},
+    "stroke_index": {"long_name": "position of the first stroke, or -1", "units": "1"},
+    "clock_offset": OFFSET_ATTRS,
+}
+
+
+def match_strokes(
+    events: xr.Dataset,
+    strokes: xr.Dataset,
+    *,
+    clock_offset: float | None = None,
+    max_offset: float = 120.0,
+    max_range: float = 200_000.0,
+) -> xr.Dataset:
+    """Match flashes to a network's strokes by time and bearing, to add range and peak current.
+
+    Parameters
+    ----------
+    events
+        Of one camera or several, each with its position. Events with no azimuth are matched by
+        time alone.
+    strokes
+        From `xsky.open_strokes`.
+    clock_offset
+        The seconds by which the camera's clock is ahead of the network's. By default it is
+        estimated, for each station and as it drifts.
+    max_offset
+        The most seconds, either way, that the estimate may be.
+    max_range
+        The most metres from a camera to a flash that it sees.
+
+    Returns
+    -------
+    xarray.Dataset
+        `events`, with ``stroke_count``, ``clock_offset``, and the first matched stroke's
+        ``range``, ``peak_current``, ``stroke_time``, ``stroke_latitude``, ``stroke_longitude``,
+        ``stroke_azimuth`` and ``stroke_index``. ``time`` stays as the camera had it.
+    """
+    events = as_table(events, "Matching strokes")
+    if "stroke" not in getattr(strokes, "dims", ()):
+        raise XskyError("Matching strokes needs strokes, as xsky.open_strokes() gives.")
+    if events.sizes["event"] and strokes.sizes["stroke"]:
+        require_same_clock(events, strokes)
+    check_number("max_offset", max_offset, 0, 86_400)
+    check_number("max_range", max_range, 1000, 2_000_000)
+    if clock_offset is not None:
+        check_number("clock_offset", clock_offset, -1e9, 1e9)
+
+    origin = min(events["time"].to_numpy(), default=np.datetime64(0, "ns"))
+    flashes, times = Flashes.of(events, origin), seconds(strokes["time"].to_numpy(), origin)
+    count = len(flashes.start)
+    index, matched, offsets = np.full(count, -1), np.zeros(count, np.int32), np.zeros(count)
+    for name in np.unique(flashes.station):
+        own = np.flatnonzero(flashes.station == name)
+        given = clock_offset, max_offset, max_range
+        index[own], matched[own], offsets[own] = _match(flashes[own], strokes, times, *given)
+
+    def first(name: str, missing: Any = np.nan) -> NDArray[Any]:
+        return np.append(_column(strokes, name), missing)[index]
+
+    azimuth, metres, _ = sight(
+        latitude=flashes.latitude,
+        longitude=flashes.longitude,
+        to_latitude=first("latitude"),
+        to_longitude=first("longitude"),
+    )
+    added = {
+        "range": metres.round(),
+        "peak_current": first("peak_current"),
+        "stroke_time": first("time", np.datetime64("NaT", "ns")),
+        "stroke_latitude": first("latitude"),
+        "stroke_longitude": first("longitude"),
+        "stroke_azimuth": azimuth.round(2) % 360,
+        "stroke_count": matched,
+        "stroke_index": index,
+        "clock_offset": offsets.round(3),
+    }
+    return describe(
+        events.assign({name: ("event", added[name], attrs) for name, attrs in _ATTRS.items()}),
+        title="Lightning events, matched to strokes",
+        call=f"match_strokes({clock_offset=}, {max_offset=:g}, {max_range=:g})",
+        kind="events",
+        history=events.attrs.get("history", ""),
+    )
+
+
+def _column(strokes: xr.Dataset, name: str) -> NDArray[Any]:
+    known = name in strokes.variables
+    return strokes[name].to_numpy() if known else np.full(strokes.sizes["stroke"], np.nan)
+
+
+def _match(
+    flashes: Flashes,
+    strokes: xr.Dataset,
+    times: Floats,
+    given: float | None,
+    max_offset: float,
+    max_range: float,
+) -> tuple[NDArray[Any], NDArray[Any], Floats]:
+    """Give each of one station's flashes its first stroke, its count of strokes, and its offset."""
+    north, east = _column(strokes, "latitude"), _column(strokes, "longitude")
+    band = abs(north - flashes.latitude.mean()) < max_range / 110e3 + np.ptp(flashes.latitude)
+    near = np.flatnonzero(band)[np.argsort(times[band], kind="stable")]
+    # A network that writes whole seconds has dropped the fraction.
+    blur = (_column(strokes, "time").astype("M8[ns]").view(np.int64) % 10**9 == 0).astype(float)
+    least, most = (-max_offset, max_offset) if given is None else (given, given)
+    early, late = flashes.start - flashes.slack, flashes.end + flashes.slack
+    flash, stroke = within(times[near], early - most - 1, late - least)
+    stroke = near[stroke]
+
+    cost = _cost(flashes, strokes, flash, stroke, max_range)
+    flash, stroke, cost = (values[np.isfinite(cost)] for values in (flash, stroke, cost))
+    at, blur = times[stroke], blur[stroke]
+    pairs = Candidates(
+        flash, early[flash] - at - blur, late[flash] - at, flashes.start[flash] - at - blur / 2
+    )
+    offsets = np.full(len(early), least)
+    if least < most and np.isnan(offsets := pairs.offsets(flashes.start, max_offset)).all():
+        warnings.warn(
+            f"Too few of the {len(early):,} flashes of {str(flashes.station[0])!r} coincide with "
+            f"strokes to tell its clock's offset, up to {max_offset:g} s, so the clock is taken "
+            "to be right. Check both time zones and the camera's heading; or give clock_offset=, "
+            "or a larger max_offset=.",
+            XskyWarning,
+            stacklevel=3,
+        )
+    met = np.flatnonzero(pairs.coincide(np.nan_to_num(offsets)))
+
+    # A stroke belongs to one flash. Taking pairs from the best down, each flash starts with its
+    # best free stroke, and then gathers the others that lie near that one.
+    owner: dict[int, int] = {}
+    best = np.full(len(early), -1)
+    for pair in met[np.lexsort((at[met], cost[met]))].tolist():
+        if best[flash[pair]] < 0 and stroke[pair] not in owner:
+            best[flash[pair]], owner[stroke[pair]] = stroke[pair], flash[pair]
+    met = met[best[flash[met]] >= 0]
+    apart = distance(
+        latitude=north[stroke[met]],
+        longitude=east[stroke[met]],
+        to_latitude=north[best[flash[met]]],
+        to_longitude=east[best[flash[met]]],
+    )
+    met = met[np.argsort(apart, kind="stable")[: np.count_nonzero(apart <= _FLASH_RADIUS)]]
+    met = met[[owner.setdefault(stroke[pair], flash[pair]) == flash[pair] for pair in met.tolist()]]
+    met = met[np.lexsort((cost[met], at[met], _column(strokes, "in_cloud")[stroke[met]] == 1))]
+    found, first = np.unique(flash[met], return_index=True)
+    best[found] = stroke[met[first]]
+    return best, np.bincount(flash[met], minlength=len(early)), offsets
+
+
+def _cost(
+    flashes: Flashes, strokes: xr.Dataset, flash: Any, stroke: Any, max_range: float
+) -> Floats:
+    """Give -2 log of how likely each stroke is its flash's; infinite if it cannot be."""
+    # A stroke is in many pairs, but is sighted once from each place where the camera has stood.
+    sites, site = np.unique(flashes.latitude + 1j * flashes.longitude, return_inverse=True)
+    lines, line = np.unique(stroke * len(sites) + site[flash], return_inverse=True)
+    azimuth, metres, _ = sight(
+        latitude=sites.real[lines % len(sites)],
+        longitude=sites.imag[lines % len(sites)],
+        to_latitude=_column(strokes, "latitude")[lines // len(sites)],
+        to_longitude=_column(strokes, "longitude")[lines // len(sites)],
+    )
+    cost = np.full(len(flash), np.inf)
+    near = metres[line] <= max_range
+    seen, azimuth, metres = flashes[flash[near]], azimuth[line[near]], metres[line[near]]
+    spread = np.nan_to_num(_column(strokes, "location_error")[stroke[near]], nan=_LOCATION_ERROR)
+    spread = np.where(seen.is_channel, spread, np.hypot(spread, _CLOUD_SPREAD))
+    error = np.hypot(seen.error, np.degrees(np.arctan2(spread, metres)))
+    miss = np.nan_to_num((turn(seen.azimuth, azimuth) / error) ** 2 + 2 * np.log(error))
+    unlikely = miss + 4 * np.log1p((metres / _NEARBY) ** 2)
+    cost[near] = np.where(seen.beside(azimuth) <= AGREE * error, unlikely, np.inf)
+    return cost
