@@ -60,7 +60,7 @@ def test_a_saved_model_runs_lazily_and_knows_channels_by_wavelength(tmp_path, sc
 def test_a_model_that_learnt_by_day_works_at_night(pixel_model):
     night = agri_scene(GRID, time := "2023-07-20 17:00").compute()
     night["C02"] *= np.nan
-    found, truth = night.sky.cloud_params(model=pixel_model), cloud_field(GRID, time)
+    found, truth = night.sky.cloud_params(model=pixel_model), cloud_field(GRID, time).compute()
     assert ((found.cloud_area_fraction > 0.5) == (truth.cloud_area_fraction > 0.5)).mean() > 0.8
 
 

@@ -173,6 +173,6 @@ def train(
 
 
 def _size(data: Any) -> str:
-    *_, rows, columns = next(iter(data.values())).shape
+    rows, columns = data["surface_altitude"].shape
     count = data.sizes["time"]
     return f"{count:,} scan{'s' * (count > 1)} of {rows} x {columns} points"

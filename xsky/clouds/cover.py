@@ -26,7 +26,7 @@ _SPLIT = (
     (0.55, 0.58, 1.30, 3.06, 5.77, 9.41),
     (1.10, 1.13, 2.30, 4.73, 8.43, 13.39),
 )
-_LEAST = 0.1  # less cover than this is noise
+_LEAST = 0.35  # a test that is less sure than this has found only noise
 
 
 def cloud_cover(

@@ -76,7 +76,7 @@ def cloud_params(
     ... )
     >>> clouds = cloud_params(scene)
     >>> clouds.cloud_top_altitude.values.round(-2), clouds.cloud_base_altitude.values.round(-2)
-    (array([[ 2600., 11000.]], dtype=float32), array([[1900., 7500.]], dtype=float32))
+    (array([[ 2600., 11100.]], dtype=float32), array([[1900., 7600.]], dtype=float32))
     """
     given, scene = scene, inputs.with_time(scene)
     model = None if model is None else as_model(model, "clouds")

@@ -17,6 +17,7 @@ HEIGHT_UNIT = 4000.0
 LEAST_COVER = 0.1
 
 _STRIP = 16_384
+_SUN = 5  # the sun's place among the features
 
 
 def features(scan: Scan) -> Floats:
@@ -50,6 +51,13 @@ def _features(scan: Scan) -> Iterator[Floats]:
             yield values - window
 
 
+def needs_sun(channels: dict[str, float]) -> list[bool]:
+    """Mark the `features` that a place lacks either by day or by night."""
+    noon, fields = np.datetime64("2000-03-20T12:00"), dict.fromkeys(channels, np.full(2, 280.0))
+    fields |= {"latitude": np.zeros(2), "longitude": np.array([0.0, 180.0]), GROUND: np.zeros(2)}
+    return list(np.isnan(features(Scan(fields, channels, noon, np.nan))).any(axis=1))
+
+
 def standardise(inputs: Floats, arrays: Arrays) -> Floats:
     """Scale (feature, pixel) in place. Values are held to what training saw; NaN is the mean."""
     np.clip(inputs, arrays["lowest"][:, None], arrays["highest"][:, None], out=inputs)
@@ -62,7 +70,7 @@ def standardise(inputs: Floats, arrays: Arrays) -> Floats:
 def run(scan: Scan, model: Model) -> Arrays:
     """Give the top, base and cover of each pixel; NaN for what the model did not learn."""
     inputs, arrays = features(scan), model.arrays
-    physical = inputs[0].copy()
+    physical, tested, sun = inputs[[0, 1, _SUN]]
     outputs = np.empty((3, len(physical)), np.float32)
     for start in range(0, len(physical), _STRIP):
         hidden = standardise(inputs[:, start : start + _STRIP], arrays)
@@ -72,6 +80,8 @@ def run(scan: Scan, model: Model) -> Arrays:
             hidden = np.maximum(hidden, 0, out=hidden) if layer < 2 else hidden.mean(axis=0)
         outputs[:, start : start + _STRIP] = hidden
     cover = expit(outputs[2]) + 0 * physical
+    if arrays["lowest"][_SUN] > DAYLIGHT:  # it never saw the dark, so the spectral tests decide
+        cover = np.where(sun > DAYLIGHT, cover, tested)
     cover[cover < LEAST_COVER] = 0
     learnt = model.preprocessing["labels"]
     top = (physical + outputs[0] * ("top" in learnt)) * HEIGHT_UNIT

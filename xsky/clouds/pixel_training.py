@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from xsky.clouds import pixel
+from xsky.clouds.channels import wavelengths
 from xsky.clouds.labels import LABELS, labels_of
 from xsky.clouds.retrieval import Arrays, Scan
 from xsky.clouds.scans import scans_of
@@ -78,7 +79,7 @@ def train(
     lowest, highest, mean, spread = np.nan_to_num(summary)
     scaling = {"lowest": lowest, "highest": highest, "mean": mean}
     scaling["scale"] = (spread > 1e-6) / np.maximum(spread, np.float32(1e-6))
-    optional = np.isnan(flat).any(axis=1)
+    optional = np.isnan(flat).any(axis=1) | pixel.needs_sun(wavelengths(pairs))
     pixel.standardise(flat, scaling)
 
     def batches(cells: NDArray[np.int64], rng: np.random.Generator | None) -> list[NDArray[Any]]:

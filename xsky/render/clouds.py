@@ -158,6 +158,7 @@ def plot_comparison(
                 name += f": {10 * error:.2f} tenths" if label == "cover" else f": {error:,.0f} m"
             axes.set_title(name, fontsize=10, parse_math=False)
         _colour_bar(shown, row[-1], LABELS[label], true[label])
+    grid[0, 0].locator_params(nbins=4)
     figure: Figure = grid[0, 0].figure
     figure.suptitle(f"Mean absolute errors, {plane.when(true)}", fontsize=11)
     return figure
