@@ -10,7 +10,8 @@ from xsky import accessor as accessor
 from xsky.core.version import VERSION
 
 if TYPE_CHECKING:
-    from xsky import clouds, lightning, simulate, visibility
+    from xsky import calibration, clouds, lightning, simulate, visibility
+    from xsky.calibration import calibrate_from_landmark, calibrate_from_sun
     from xsky.core.camera import Camera
     from xsky.core.errors import FileError, XskyError, XskyWarning
     from xsky.core.grid import Grid
@@ -22,9 +23,13 @@ if TYPE_CHECKING:
     from xsky.io.cube.write import write_cube
     from xsky.io.datasets import fetch_dataset
     from xsky.io.era5 import open_era5
+    from xsky.io.events import open_events
     from xsky.io.network import open_network
     from xsky.io.stations import open_stations
+    from xsky.io.strokes import open_strokes
     from xsky.learning import load_model
+    from xsky.lightning.merge import merge_events
+    from xsky.lightning.triangulate import triangulate
     from xsky.workflows.lightning import find_lightning
 
 __version__ = VERSION
@@ -38,18 +43,25 @@ __all__ = [
     "Mask",
     "XskyError",
     "XskyWarning",
+    "calibrate_from_landmark",
+    "calibrate_from_sun",
+    "calibration",
     "clouds",
     "combine_reports",
     "fetch_dataset",
     "find_lightning",
     "lightning",
     "load_model",
+    "merge_events",
     "open_agri",
     "open_camera",
     "open_era5",
+    "open_events",
     "open_network",
     "open_stations",
+    "open_strokes",
     "simulate",
+    "triangulate",
     "visibility",
     "write_cube",
 ]
@@ -64,15 +76,21 @@ _HOMES = {
     "Mask": "core.regions",
     "XskyError": "core.errors",
     "XskyWarning": "core.errors",
+    "calibrate_from_landmark": "calibration",
+    "calibrate_from_sun": "calibration",
     "combine_reports": "gridding",
     "fetch_dataset": "io.datasets",
     "find_lightning": "workflows.lightning",
     "load_model": "learning",
+    "merge_events": "lightning.merge",
     "open_agri": "io.agri",
     "open_camera": "io.camera",
     "open_era5": "io.era5",
+    "open_events": "io.events",
     "open_network": "io.network",
     "open_stations": "io.stations",
+    "open_strokes": "io.strokes",
+    "triangulate": "lightning.triangulate",
     "write_cube": "io.cube.write",
 }
 

@@ -38,6 +38,9 @@ class SkyAccessor:
     lightning_events = _Method("xsky.lightning")
     visibility = _Method("xsky.visibility")
 
+    # On events
+    match_strokes = _Method("xsky.lightning.strokes")
+
     # On reports and maps
     cressman = _Method("xsky.gridding")
     cross_validate = _Method("xsky.gridding")

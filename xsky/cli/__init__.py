@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from xsky.cli import clouds, clouds_3d, visibility
+from xsky.cli import bearings, clouds, clouds_3d, visibility
 from xsky.cli.common import console, errors
 from xsky.cli.demo import demo
 from xsky.cli.grid import grid
@@ -19,6 +19,8 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 app.command()(demo)
 app.command()(ingest)
 app.command()(lightning)
+for step in bearings.calibrate, bearings.match, bearings.merge, bearings.triangulate:
+    app.command()(step)
 app.add_typer(visibility.app, name="visibility")
 app.command()(grid)
 app.add_typer(clouds.app, name="clouds")

@@ -11,6 +11,9 @@ from xsky.core.errors import XskyError
 # through selection, merging and a trip to disk.
 _PICTURES = (
     ({"image"}, "frames", "plot_frames"),
+    ({"semi_major_axis"}, "strikes", "plot_strikes"),
+    ({"stroke_count"}, "strikes", "plot_matches"),
+    ({"peak_current"}, "strikes", "plot_strokes"),
     ({"pulse_count"}, "lightning", "plot_events"),
     ({"lightning_score"}, "lightning", "plot_score"),
     ({"station_count"}, "maps", "plot_maps"),

@@ -8,7 +8,7 @@ from pathlib import Path
 from xsky.core.errors import FileError
 from xsky.render.report import Section, write_report
 
-_PARTS = ("cameras", "lightning", "visibility", "gridding", "clouds")
+_PARTS = ("cameras", "lightning", "bearings", "visibility", "gridding", "clouds", "particles")
 _MARKER = ".xsky-demo"
 _INTRODUCTION = (
     "Everything on this page comes from simulated scenes. It shows what xsky does and what its "
