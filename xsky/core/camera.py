@@ -21,6 +21,8 @@ from xsky.core.lens import Directional, Fisheye, Size, check_choice, check_numbe
 from xsky.core.regions import Landmark, Mask
 
 FORMAT_VERSION = 1
+#: Degrees of error in a lens that was set by compass and eye.
+UNCALIBRATED = 2.0
 
 AZIMUTH_ATTRS = {"long_name": "azimuth, clockwise from true north", "units": "degree"}
 ELEVATION_ATTRS = {"long_name": "elevation above the horizon", "units": "degree"}
@@ -46,6 +48,9 @@ class Camera:
         refused. If it is left out, it is taken from the frames.
     lens
         A `Directional` or a `Fisheye`.
+    azimuth_uncertainty
+        The standard error of the lens's bearings near the horizon, in degrees. Calibration sets
+        it; `bearing_error` has a default for a camera that does not state it.
     masks, landmarks
         Each a `Mask` or a `Landmark`.
     visibility_model
@@ -67,6 +72,7 @@ class Camera:
     width: int | None = None
     height: int | None = None
     visibility_model: str | None = None
+    azimuth_uncertainty: float | None = None
     lens: Directional | Fisheye | None = None
     masks: tuple[Mask, ...] = ()
     landmarks: tuple[Landmark, ...] = ()
@@ -78,6 +84,7 @@ class Camera:
             "altitude": (-500, 50_000),
             "width": (1, 1e5),
             "height": (1, 1e5),
+            "azimuth_uncertainty": (0.001, 90),
         }
         for name, (low, high) in ranges.items():
             if (value := getattr(self, name)) is not None:
@@ -159,6 +166,11 @@ class Camera:
         """The picture's width and height, if known."""
         return (int(self.width), int(self.height)) if self.width and self.height else None
 
+    @property
+    def bearing_error(self) -> float:
+        """`azimuth_uncertainty` if it is stated, and otherwise 2°, as a compass gives."""
+        return self.azimuth_uncertainty or UNCALIBRATED
+
     def sized(self, width: int, height: int) -> Self:
         """Give this camera with its picture size filled in, refusing one that contradicts it."""
         if self.size not in (None, (width, height)):
@@ -188,7 +200,12 @@ class Camera:
         for mask in self.masks:
             if mask.kind == "overlay" or not ground:
                 usable &= ~mask.covers(columns, rows)
-        if isinstance(self.lens, Fisheye) and not ground:
+        if not isinstance(self.lens, Fisheye) or ground:
+            return usable
+        if self.lens.tilt:
+            horizon = np.transpose(self.lens.pixel(np.arange(0, 360, 3), 0))
+            usable &= Mask(kind="ground", polygon=horizon.tolist()).covers(columns, rows)
+        else:
             column, row = self.lens.centre
             usable &= (columns - column) ** 2 <= self.lens.radius**2 - (rows[:, None] - row) ** 2
         return usable

@@ -22,6 +22,7 @@ Indices = NDArray[np.intp]
 AGREE = 3.5
 _SLACK = 0.1  # seconds by which a flash's light may seem to miss its strokes
 _CHANCE = 0.01  # the greatest probability that a clock offset is a coincidence
+_CHANCE_AS_WRITTEN = 0.05  # the same for no offset at all, which is likely beforehand
 _STEADY = 1200.0  # seconds over which a clock's drift is under a frame
 _MOST_PAIRS = 50_000_000
 
@@ -164,34 +165,48 @@ class Candidates:
                 lulls = gaps * np.minimum(part[1:] - early, late - part[:-1])
                 cut = first + 1 + int(lulls.argmax())
                 parts += [(first, cut), (cut, stop)]
-        if (known := np.flatnonzero(~np.isnan(found))).size:
-            found = found[
-                known[np.interp(times, times[known], range(len(known))).round().astype(int)]
-            ]
-        return found[np.argsort(order)]
+        if not (known := np.flatnonzero(~np.isnan(found))).size:
+            return np.full(len(start), 0.0 if self._agree_as_written(limit) else np.nan)
+        nearest = np.interp(times, times[known], range(len(known))).round().astype(int)
+        return found[known[nearest]][np.argsort(order)]
 
-    def _estimate(self, limit: float, chance: float) -> float:
-        """Find the offset at which most flashes have a partner, unless luck could explain it."""
-        # Join each flash's overlapping spans, so that it has one vote at any offset.
+    def _spans(self, limit: float) -> tuple[Floats, Floats]:
+        """Join each flash's overlapping spans of offset, so that it has one vote at any offset."""
         pairs = self[np.lexsort((self.low, self.flash))]
         apart = pairs.flash * (pairs.high.max() - pairs.low.min() + 1)
         reach = np.maximum.accumulate(pairs.high + apart)
         opens = np.append(True, (pairs.low + apart)[1:] > reach[:-1])
-        lows = np.clip(pairs.low[opens], -limit, limit)
-        highs = np.clip((reach - apart)[np.roll(opens, -1)], -limit, limit)
+        lows, highs = pairs.low[opens], (reach - apart)[np.roll(opens, -1)]
+        return lows.clip(-limit, limit), highs.clip(-limit, limit)
+
+    def _usual(self, lows: Floats, highs: Floats, votes: int, limit: float) -> float:
+        """Give the votes that a wrong offset gets on average, leaving the best one's aside."""
+        others = max((highs - lows).sum() - votes * np.median(highs - lows), 0)
+        width = np.median(self.high - self.low)
+        return float((others + width) / max(2 * limit, width))
+
+    def _agree_as_written(self, limit: float) -> bool:
+        """Say whether more flashes coincide with no offset than luck would have."""
+        if not len(self.flash):
+            return False
+        lows, highs = self._spans(limit)
+        votes = int(np.sum((lows <= 0) & (highs >= 0)))
+        usual = self._usual(lows, highs, votes, limit)
+        return votes > 0 and bool(gammainc(votes, usual) < _CHANCE_AS_WRITTEN)
+
+    def _estimate(self, limit: float, chance: float) -> float:
+        """Find the offset at which most flashes have a partner, unless luck could explain it."""
+        lows, highs = self._spans(limit)
         edges = np.concatenate([lows, highs])
         order = np.argsort(edges, kind="stable")
-        votes = np.cumsum(np.where(order < len(lows), 1, -1))
-        peak, edges = int(votes.argmax()), edges[order]
-
-        others = max((highs - lows).sum() - votes[peak] * np.median(highs - lows), 0)
-        width = float(np.median(pairs.high - pairs.low))
-        usual = (others + width) / max(2 * limit, width)
+        votes, edges = np.cumsum(np.where(order < len(lows), 1, -1)), edges[order]
+        peak = int(np.lexsort((abs(edges), -votes))[0])
+        usual = self._usual(lows, highs, votes[peak], limit)
         # The first vote is free, since some offset suits any one flash.
         if votes[peak] < 2 or len(lows) * gammainc(votes[peak] - 1, usual) > chance:
             return np.nan
         middle = edges[peak : peak + 2].mean()
-        met = pairs[(pairs.low <= middle) & (middle <= pairs.high)]
+        met = self[(self.low <= middle) & (middle <= self.high)]
         met = met[np.lexsort((-met.onset, met.flash))]
         onsets = met.onset[np.unique(met.flash, return_index=True)[1]]
         return float(np.clip(np.median(onsets), edges[peak], edges[peak + 1]))

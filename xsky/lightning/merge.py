@@ -129,7 +129,7 @@ def group_flashes(
 
     Stations join in the order of `names`, each set against all that came before, on the first
     one's clock. `cost` is infinite for a pair that cannot be one flash. An offset that cannot be
-    told is NaN, and counts as 0.
+    told is NaN, and its flash stays alone.
     """
     group, offsets = np.arange(len(flashes.start)), np.zeros(len(flashes.start))
     for number in range(1, len(names)):
@@ -150,13 +150,13 @@ def group_flashes(
         pairs = Candidates(flash, low, high, onset)
         if max_offset:
             offsets[own] = pairs.offsets(start[own], max_offset)
-        shift = np.nan_to_num(offsets[own])
+        shift = offsets[own]
         met = np.flatnonzero(pairs.coincide(shift))
-        if np.isnan(offsets[own]).all() and len(met) < min(len(own), len(pool)) / 2:
+        if np.isnan(shift).all():
             warnings.warn(
                 f"Too few flashes of {str(names[number])!r} coincide with those of "
-                f"{str(names[0])!r} to compare their clocks, up to {max_offset:g} s apart, so both "
-                "are taken to be right. Check their time zones, or raise max_offset=.",
+                f"{str(names[0])!r}, at any clock offset up to {max_offset:g} s, to be paired. "
+                "Check their time zones; raise max_offset=, or set it to 0 to trust the clocks.",
                 XskyWarning,
                 stacklevel=3,
             )

@@ -148,14 +148,14 @@ def _match(
     offsets = np.full(len(early), least)
     if least < most and np.isnan(offsets := pairs.offsets(flashes.start, max_offset)).all():
         warnings.warn(
-            f"Too few of the {len(early):,} flashes of {str(flashes.station[0])!r} coincide with "
-            f"strokes to tell its clock's offset, up to {max_offset:g} s, so the clock is taken "
-            "to be right. Check both time zones and the camera's heading; or give clock_offset=, "
-            "or a larger max_offset=.",
+            f"None of the {len(early):,} flashes of {str(flashes.station[0])!r} was matched: at no "
+            f"clock offset up to {max_offset:g} s do more coincide with strokes than by chance. "
+            "Check both time zones and the camera's heading; or give clock_offset=, or a larger "
+            "max_offset=.",
             XskyWarning,
             stacklevel=3,
         )
-    met = np.flatnonzero(pairs.coincide(np.nan_to_num(offsets)))
+    met = np.flatnonzero(pairs.coincide(offsets))
 
     # A stroke belongs to one flash. Taking pairs from the best down, each flash starts with its
     # best free stroke, and then gathers the others that lie near that one.

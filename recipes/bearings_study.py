@@ -1,0 +1,170 @@
+"""Measure calibration, stroke matching and triangulation: the figures in the manual.
+
+XSKY_DATA=... python recipes/bearings_study.py [sun] [tilt] [adtd] [stations]
+"""
+
+import re
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+import xsky
+from xsky.core.geodesy import sight, travel
+from xsky.core.lens import HANDEDNESS, turn
+from xsky.core.sphere import distance
+from xsky.core.sun import apparent_sun
+from xsky.simulate.stations import record_strikes
+from xsky.simulate.sun import sunny_frames
+
+
+def rms(values):
+    return float(np.sqrt(np.mean(np.square(values))))
+
+
+def sun(folder):
+    """Calibrate from alternate real frames, and score on the publishers' pixels in the others."""
+    site = {"latitude": 53.99777, "longitude": 9.56673}
+    files = sorted(Path(xsky.fetch_dataset("allsky-sun")).glob("*.jpg"))
+    for file in files:  # the copies' names keep the time, and lose the sun's pixel
+        shutil.copyfile(file, folder / f"{file.name[:20]}.jpg")
+    pixels = [re.search(r"sunrow(\d+)_suncol(\d+)", file.name).groups() for file in files]
+    row, column = np.array(pixels, float).T
+    ds = xsky.open_camera(folder, timezone="UTC+1")
+    almanac, _ = apparent_sun(ds.time.values, **site)
+    for first in 0, 1:
+        camera = xsky.calibrate_from_sun(ds.isel(time=slice(first, None, 2)), **site)
+        errors = turn(almanac, camera.direction(column=column, row=row).azimuth)[1 - first :: 2]
+        print(f"Real frames from {first}: {rms(errors):.2f}° rms; states {camera.bearing_error}°")
+
+
+def tilt(_):
+    """Recover horizon bearings from fisheyes that lean by 2°, under 30% of cloud."""
+    for hours, rim in (12, 1.02), (5, 1.02), (12, None), (5, None):
+        errors, stated = [], []
+        for seed in range(12):
+            rng = np.random.default_rng([seed, hours])
+            lens = xsky.Fisheye(
+                centre=tuple(rng.normal(320, 8, 2)),
+                radius=295,
+                north=rng.uniform(-180, 180),
+                handedness=HANDEDNESS[seed % 2],
+                tilt=2,
+                tilt_azimuth=rng.uniform(0, 360),
+                distortion=(0, 0.5, 0.3)[seed % 3],
+            )
+            site = {"latitude": rng.choice([-1, 1]) * rng.uniform(25, 50), "longitude": 0}
+            noon = pd.Timestamp("2023-03-01 12:00") + pd.Timedelta(days=int(rng.integers(240)))
+            times = (noon + pd.to_timedelta(np.linspace(-0.5, 0.5, 40) * hours, "h")).to_numpy()
+            true = xsky.Camera(width=640, height=640, lens=lens, **site)
+            image = np.stack(list(sunny_frames(true, times, rim=rim, seed=seed)))
+            ds = xr.Dataset({"image": (("time", "y", "x", "band"), image)}, {"time": times})
+            try:
+                camera = xsky.calibrate_from_sun(ds, **site)
+            except xsky.XskyError as error:
+                print(f"  refused: {error}")
+                continue
+            azimuth = np.arange(360)
+            errors.append(turn(azimuth, camera.lens.direction(*lens.pixel(azimuth, 0))[0]))
+            stated.append(camera.bearing_error)
+        print(
+            f"{hours} h, rim {bool(rim)}: {len(errors)} cameras, {rms(errors):.2f}° rms, "
+            f"worst {np.abs(errors).max():.2f}°; states {rms(stated):.2f}°"
+        )
+
+
+def flash_numbers(strokes):
+    """Group strokes as networks do: within 10 km of the first, and 0.5 s of the last."""
+    time = (strokes.time - strokes.time[0]).values / np.timedelta64(1, "s")
+    north, east = strokes.latitude.values, strokes.longitude.values
+    flash = np.arange(len(time))
+    for i in range(len(time)):
+        for j in flash[np.searchsorted(time, time[i] - 0.5) : i]:
+            to = {"to_latitude": north[j], "to_longitude": east[j]}
+            if distance(latitude=north[i], longitude=east[i], **to) < 10_000:
+                flash[i] = j
+    return flash
+
+
+def adtd(folder):
+    """Film the real ADTD strokes near a camera whose clock is 7 s fast, and match them."""
+    files = (Path(xsky.fetch_dataset("stroke-networks")) / "adtd").glob("*")
+    strokes = xsky.open_strokes(files, timezone="Asia/Shanghai")
+    flash = flash_numbers(strokes)
+    site = {"latitude": 22.3, "longitude": 112.2}
+    metres = sight(**site, to_latitude=strokes.latitude, to_longitude=strokes.longitude)[1]
+    seen = np.flatnonzero(metres[flash] < 25_000)
+    near = strokes.isel(stroke=seen)
+    lens = xsky.Fisheye(centre=(199.5, 199.5), radius=195, north=0, handedness="anticlockwise")
+    camera = xsky.Camera(timezone="UTC", width=400, height=400, lens=lens, **site)
+    places = {name: near[name].values for name in ("time", "latitude", "longitude")}
+    record_strikes(folder, camera, **places, heading_error=0.5, clock_offset=7)
+    events = xsky.open_camera(folder, camera=camera).sky.lightning_events()
+    events = events.sky.match_strokes(strokes)
+
+    start, end = (events[name].values - np.timedelta64(7, "s") for name in ("time", "end_time"))
+    frame = np.timedelta64(41, "ms")
+    during = (near.time.values >= start[:, None] - frame) & (
+        near.time.values <= end[:, None] + frame
+    )
+    index = events.stroke_index.values
+    right = [i >= 0 and flash[i] in flash[seen[own]] for i, own in zip(index, during, strict=True)]
+    print(
+        f"{len(set(flash[seen]))} flashes of {len(seen)} strokes gave {len(right)} events; "
+        f"{sum(right)} match their own flash ({np.mean(right):.1%}) and {np.sum(index < 0)} none; "
+        f"offsets {events.clock_offset.min():.2f} to {events.clock_offset.max():.2f} s"
+    )
+
+
+def stations(folder):
+    """Film strikes anywhere within 20 km of two all-sky cameras that stand 20 km apart."""
+    rng = np.random.default_rng(1)
+    middle = {"latitude": 32.0, "longitude": 118.8}
+    places = rng.uniform(-18e3, 18e3, (400, 2)) @ [1, 1j]  # north + i east
+    places = places[np.maximum(abs(places - 10e3j), abs(places + 10e3j)) < 20e3][:40]
+    north, east = travel(**middle, azimuth=np.angle(places, deg=True), metres=abs(places))
+    seconds = rng.uniform(0.7, 1.5, len(places)).cumsum()
+    time = (pd.Timestamp("2023-06-12 13:30") + pd.to_timedelta(seconds, "s")).to_numpy()
+    lens = xsky.Fisheye(centre=(399.5, 399.5), radius=395, north=0, handedness="anticlockwise")
+
+    def film(name, side, error, offset):
+        latitude, longitude = map(float, travel(**middle, azimuth=90 * side, metres=10_000))
+        site = {"name": name, "latitude": latitude, "longitude": longitude, "timezone": "UTC"}
+        camera = xsky.Camera(width=800, height=800, lens=lens, azimuth_uncertainty=0.5, **site)
+        strikes = {"time": time, "latitude": north, "longitude": east, "seed": side + 1}
+        record_strikes(folder / name, camera, **strikes, heading_error=error, clock_offset=offset)
+        return xsky.open_camera(folder / name, camera=camera).sky.lightning_events()
+
+    east_events, west_events = film("east", 1, 0.5, 0), film("west", -1, 0.5, 3)
+    opposite = west_events.assign(azimuth=(west_events.azimuth + 1) % 360)
+    for label, other in ("the same way", west_events), ("opposite ways", opposite):
+        found = xsky.triangulate(east_events, other)
+        lag = abs(
+            found.time.values
+            - found.clock_offset.min("station").values * np.timedelta64(-1, "s")
+            - time[:, None]
+        )
+        own = found.isel(event=lag.argmin(axis=1))
+        to = {"to_latitude": own.latitude, "to_longitude": own.longitude}
+        azimuth, metres, _ = sight(latitude=north, longitude=east, **to)
+        metres = np.where(lag.min(axis=1) < np.timedelta64(200, "ms"), metres, 1e9)
+        angle = np.radians(azimuth - own.ellipse_azimuth.values)
+        reach = metres * np.hypot(
+            np.cos(angle) / own.semi_major_axis.values, np.sin(angle) / own.semi_minor_axis.values
+        )
+        print(
+            f"Headings 0.5° out {label}: {np.sum(metres < 1e9)} of {len(time)} located, median "
+            f"{np.median(metres):.0f} m with the rest counted as misses; "
+            f"{np.sum(reach <= 1)} inside their ellipses"
+        )
+
+
+if __name__ == "__main__":
+    studies = {study.__name__: study for study in (sun, tilt, adtd, stations)}
+    for name in sys.argv[1:] or studies:
+        with tempfile.TemporaryDirectory() as scratch:
+            studies[name](Path(scratch))

@@ -1,0 +1,186 @@
+"""Lenses that lean, and calibration from the sun and from landmarks."""
+
+import re
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from PIL import Image
+from scipy.spatial.transform import Rotation
+from typer.testing import CliRunner
+
+import xsky
+from xsky import Camera, Directional, Fisheye, Mask, XskyError
+from xsky.calibration import fit_sun
+from xsky.cli import app
+from xsky.core.frames import DIMS
+from xsky.core.lens import turn
+from xsky.core.sun import apparent_sun
+from xsky.simulate.sun import sunny_frames
+
+SITE = {"latitude": 32.06, "longitude": 118.8}
+DAY = pd.date_range("2023-06-11 22:00", "2023-06-12 10:00", freq="30min").to_numpy()
+LEANING = Fisheye(
+    centre=(163, 156),
+    radius=148,
+    north=-112,
+    handedness="anticlockwise",
+    tilt=2,
+    tilt_azimuth=70,
+    distortion=0.4,
+)
+
+
+def filmed(lens, times=DAY, site=SITE, **options):
+    camera = Camera(width=320, height=320, lens=lens, **site)
+    image = np.stack(list(sunny_frames(camera, times, **options)))
+    return xr.Dataset({"image": (DIMS, image)}, {"time": times, "x": range(320), "y": range(320)})
+
+
+def worst(camera, lens, azimuth=range(360)):
+    column, row = lens.pixel(azimuth, 0, (320, 320))
+    return abs(turn(azimuth, camera.direction(column=column, row=row).azimuth)).max()
+
+
+@pytest.fixture(scope="module")
+def day():
+    return filmed(LEANING)
+
+
+@pytest.mark.parametrize(
+    ("distortion", "law"),
+    [(0, lambda a: a), (0.5, lambda a: np.sin(a / 2)), (-0.5, lambda a: np.tan(a / 2))],
+)
+def test_a_leaning_fisheye_is_a_rotated_upright_one(distortion, law):
+    lens = replace(LEANING, tilt=7, distortion=distortion)
+    azimuth, elevation = np.random.default_rng(0).uniform(0, [[360], [80]], (2, 50))
+    a, e, lean = np.radians(azimuth), np.radians(elevation), np.radians(70)
+    sky = np.stack([np.sin(a) * np.cos(e), np.cos(a) * np.cos(e), np.sin(e)], axis=1)
+    hinge = np.cross([0, 0, 1], [np.sin(lean), np.cos(lean), 0])
+    east, north, up = Rotation.from_rotvec(7 * hinge, degrees=True).inv().apply(sky).T
+    reach, angle = 148 * law(np.arccos(up)) / law(np.pi / 2), -np.arctan2(east, north)
+    angle += np.radians(-112)
+    pixel = 163 + reach * np.sin(angle), 156 - reach * np.cos(angle)
+    np.testing.assert_allclose(lens.pixel(azimuth, elevation), pixel)
+    np.testing.assert_allclose(lens.direction(*pixel), [azimuth, elevation])
+    np.testing.assert_allclose(turn(azimuth, lens.turned(33).direction(*pixel)[0]), 33)
+
+
+def test_the_sky_of_a_leaning_fisheye_ends_at_the_true_horizon(day):
+    camera = Camera(lens=LEANING)
+    elevation = camera.direction(column=day.x, row=day.y).elevation.transpose("y", "x").values
+    sure = abs(elevation) > 0.2
+    assert (camera.usable(day) == (elevation > 0))[sure].all()
+
+
+def test_roll_lifts_the_right_of_the_horizon():
+    lens = Directional(heading=0, field_of_view=90, roll=10)
+    column, row = lens.pixel(30, 0, (201, 101))
+    assert (50 - row) / (column - 100) == pytest.approx(np.tan(np.radians(10)))
+    np.testing.assert_allclose(lens.direction(column, row, (201, 101)), [30, 0], atol=1e-9)
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_real_frames_give_the_other_frames_azimuths(data, tmp_path, first):
+    site = {"latitude": 53.99777, "longitude": 9.56673}
+    files = sorted((data / "allsky-sun").glob("*.jpg"))
+    for file in files:
+        shutil.copyfile(file, tmp_path / f"{file.name[:20]}.jpg")
+    row, column = np.array([re.findall(r"sun\D+(\d+)", file.name) for file in files], float).T
+    ds = xsky.open_camera(tmp_path, timezone="UTC+1")
+    camera = xsky.calibrate_from_sun(ds.isel(time=slice(first, None, 2)), **site)
+    almanac = apparent_sun(ds.time.values, **site)[0]
+    errors = turn(almanac, camera.direction(column=column, row=row).azimuth)[1 - first :: 2]
+    assert np.sqrt(np.mean(errors**2)) < 0.5
+    assert camera.lens.handedness == "anticlockwise"
+
+
+def test_horizon_bearings_of_a_leaning_fisheye(day):
+    fit = fit_sun(day, **SITE)
+    assert worst(fit.camera, LEANING) < min(1, 4 * fit.camera.azimuth_uncertainty)
+    assert fit.camera.lens.tilt == pytest.approx(2, abs=0.5)
+    assert 5 <= fit.sightings.used.sum() < len(DAY)  # cloud hides the rest
+    assert Camera.from_toml(fit.camera.to_toml()) == fit.camera
+
+
+def test_a_mirrored_southern_camera_with_a_lamp_in_view():
+    lens, site = replace(LEANING, handedness="clockwise"), SITE | {"latitude": -35}
+    ds = filmed(lens, DAY + np.timedelta64(150, "D"), site, seed=3)
+    ds.image[:, 60:84, 150:174] = 255
+    camera = xsky.calibrate_from_sun(ds, **site)
+    assert camera.lens.handedness == "clockwise"
+    assert worst(camera, lens) < 1
+
+
+def test_a_directional_camera_that_faces_the_evening_sun():
+    lens = Directional(heading=280, field_of_view=80, tilt=22, roll=2)
+    ds = filmed(lens, pd.date_range("2023-06-12 07:00", "2023-06-12 11:00", 20).to_numpy())
+    camera = xsky.calibrate_from_sun(ds, lens="directional", **SITE)
+    assert worst(camera, lens, range(245, 315)) < 0.5
+
+
+def test_chunks_crops_and_masks(day):
+    whole = xsky.calibrate_from_sun(day, **SITE)
+    assert xsky.calibrate_from_sun(day.chunk(time=4, x=100), **SITE) == whole
+    own = Camera(name="roof", masks=[Mask(kind="overlay", box=(0, 0, 40, 9))], **SITE)
+    cropped = own.attach(day).assign_coords(x=day.x.assign_attrs(full_size=320))
+    camera = xsky.calibrate_from_sun(cropped.isel(x=slice(None, 25, -1)))
+    assert (camera.name, camera.masks) == ("roof", own.masks)
+    assert worst(camera, LEANING) < 1
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda ds: ds.assign_coords(time=ds.time + np.timedelta64(1, "h")), "wrong clock"),
+        (lambda ds: ds.assign_coords(time_is_utc=ds.time.isnull()), "timezone="),
+        (lambda ds: ds.assign(image=ds.image.clip(0, 200)), "not found"),
+        (lambda ds: ds.isel(time=np.arange(25) * 7 % 25).assign_coords(time=DAY), "not found"),
+        (lambda ds: ds.isel(time=slice(8, 11)), "some hours"),
+    ],
+)
+def test_what_cannot_be_calibrated_is_refused(day, change, message):
+    with pytest.raises(XskyError, match=message):
+        xsky.calibrate_from_sun(change(day), **SITE)
+
+
+def test_a_landmark_swings_the_lens(day):
+    column, row = LEANING.pixel(73.5, 3)
+    wrong = Camera(lens=LEANING.turned(140), **SITE).attach(day)
+    camera = xsky.calibrate_from_landmark(wrong, column=column, row=row, azimuth=73.5)
+    assert worst(camera, LEANING) < 0.01
+    bare = xsky.calibrate_from_landmark(
+        day, column=column, row=row, azimuth=73.5, handedness="anticlockwise"
+    )
+    assert worst(bare, LEANING) < 0.3
+
+
+def test_a_landmark_at_a_known_position(day):
+    mark = {"column": 159.5 + 160, "row": 159.5, "position": (32.07, 118.8)}  # due north
+    camera = xsky.calibrate_from_landmark(day, field_of_view=60, **mark, **SITE)
+    assert camera.lens.heading == pytest.approx(330)
+    with pytest.raises(XskyError, match="disagree"):
+        xsky.calibrate_from_landmark(
+            day, column=[10, 300], row=[9, 9], azimuth=[50, 0], field_of_view=60
+        )
+
+
+def test_the_command_writes_a_camera_and_a_picture(day, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for time, rgb in zip(pd.DatetimeIndex(DAY) + pd.Timedelta("8h"), day.image.values, strict=True):
+        Image.fromarray(rgb).save(f"{time:%Y%m%d_%H%M%S}.jpg", quality=90)
+    words = "calibrate *.jpg -o roof.toml --latitude 32.06 --longitude 118.8 --timezone UTC+8"
+    assert CliRunner().invoke(app, words.split(), catch_exceptions=False).exit_code == 0
+    camera = Camera.load("roof.toml")
+    assert (camera.name, camera.timezone) == ("roof", "UTC+8")
+    assert worst(camera, LEANING) < 1
+    assert Image.open("roof.png").width > 1000
+    assert "there already" in str(CliRunner().invoke(app, words.split()).exception)
+
+    column, row = LEANING.pixel(10, 3)
+    words = f"calibrate *.jpg -o roof.toml --camera roof.toml --landmark {column},{row},15"
+    CliRunner().invoke(app, words.split(), catch_exceptions=False)
+    assert worst(Camera.load("roof.toml"), LEANING.turned(5)) < 1

@@ -1,0 +1,6 @@
+"""Finding where a camera points. docs/calibration.md describes the method."""
+
+from xsky.calibration.landmark import calibrate_from_landmark
+from xsky.calibration.sun import SunFit, calibrate_from_sun, fit_sun
+
+__all__ = ["SunFit", "calibrate_from_landmark", "calibrate_from_sun", "fit_sun"]

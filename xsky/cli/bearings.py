@@ -1,0 +1,216 @@
+"""``xsky calibrate``, ``xsky match``, ``xsky merge`` and ``xsky triangulate``."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import numpy as np
+import typer
+import xarray as xr
+
+import xsky
+from xsky.cli import common
+from xsky.core.atomic import replacing
+from xsky.core.errors import FileError, XskyError
+from xsky.io.results import check_result_path, write_result
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_PICTURES = (".png", ".jpg", ".pdf", ".svg")
+
+Events = Annotated[list[Path], typer.Argument(help="Tables that xsky lightning wrote.")]
+Output = Annotated[Path, typer.Option("--output", "-o", help="The table: .csv, .nc or .zarr.")]
+Picture = Annotated[
+    Path | None, typer.Option(help="The picture; by default, a PNG beside the output.")
+]
+MaxOffset = Annotated[float, typer.Option(help="The most seconds by which clocks may differ.")]
+MaxRange = Annotated[float, typer.Option(help="The most metres at which a flash is seen.")]
+
+
+def calibrate(
+    sources: common.Sources,
+    output: Annotated[
+        Path, typer.Option("--output", "-o", help="The camera file to write.")
+    ] = Path("camera.toml"),
+    picture: Picture = None,
+    latitude: Annotated[float | None, typer.Option(help="Degrees north.")] = None,
+    longitude: Annotated[float | None, typer.Option(help="Degrees east.")] = None,
+    lens: Annotated[
+        Literal["fisheye", "directional"] | None,
+        typer.Option(help="For the sun; by default the camera file's, or else fisheye."),
+    ] = None,
+    handedness: Annotated[
+        Literal["anticlockwise", "clockwise"] | None,
+        typer.Option(help="A fisheye's; anticlockwise unless the camera mirrors."),
+    ] = None,
+    max_tilt: Annotated[float, typer.Option(help="The most degrees that a fisheye leans.")] = 5.0,
+    landmark: Annotated[
+        list[str] | None,
+        typer.Option(
+            help="Use COLUMN,ROW,AZIMUTH or COLUMN,ROW,LATITUDE,LONGITUDE, and not the sun. "
+            "It may be repeated."
+        ),
+    ] = None,
+    field_of_view: Annotated[
+        float | None, typer.Option(help="A directional lens's width in degrees, for a landmark.")
+    ] = None,
+    camera: common.CameraOption = None,
+    start: common.StartOption = None,
+    timezone: common.TimezoneOption = None,
+    period: common.PeriodOption = None,
+    pattern: common.PatternOption = None,
+    frame_rate: common.FrameRateOption = None,
+    workers: common.WorkersOption = None,
+    scheduler: common.SchedulerOption = None,
+) -> None:
+    """Find where a camera points, from the sun or a landmark, and write its camera file."""
+    from xsky import calibration
+    from xsky.render.calibration import draw_landmarks, draw_sun_fit
+
+    check_result_path(output, (".toml",))
+    picture = _picture_path(picture, output)
+    if output.exists() and not (camera and camera.exists() and camera.samefile(output)):
+        remedy = f"Add --camera {output} to update it and keep its masks, or write to another name."
+        raise FileError(output, "it is there already", remedy)
+    site: dict[str, Any] = {"latitude": latitude, "longitude": longitude, "handedness": handedness}
+    with common.computing(workers, scheduler):
+        ds = xsky.open_camera(
+            common.one_source(sources),
+            camera=camera or xsky.Camera(name=output.stem),
+            start=start,
+            timezone=timezone,
+            period=common.parse_period(period),
+            pattern=pattern,
+            frame_rate=frame_rate,
+        )
+        if landmark:
+            marks = _parse_landmarks(landmark)
+            found = calibration.calibrate_from_landmark(
+                ds, field_of_view=field_of_view, **marks, **site
+            )
+            figure = draw_landmarks(ds, found, column=marks["column"], row=marks["row"])
+        else:
+            kind = lens or ("directional" if field_of_view else None)
+            fit = calibration.fit_sun(ds, lens=kind, max_tilt=max_tilt, **site)
+            found, figure = fit.camera, draw_sun_fit(ds, fit)
+    _save(figure, picture)
+    replace(found, timezone=timezone or found.timezone).save(output)
+    common.console.print(f"{figure.get_suptitle()} Wrote {output}; check it by {picture}.")
+
+
+def match(
+    events: Annotated[Path, typer.Argument(help="A table that xsky lightning wrote.")],
+    strokes: Annotated[list[Path], typer.Argument(help="A network's files, folders or globs.")],
+    output: Output = Path("matched.csv"),
+    picture: Picture = None,
+    timezone: Annotated[
+        str | None, typer.Option(help="The strokes' zone, if they state none: Asia/Shanghai.")
+    ] = None,
+    encoding: Annotated[str | None, typer.Option(help="The strokes' text encoding.")] = None,
+    clock_offset: Annotated[
+        float | None,
+        typer.Option(help="Seconds by which the camera is ahead; by default, estimated."),
+    ] = None,
+    max_offset: MaxOffset = 120.0,
+    max_range: MaxRange = 200_000.0,
+) -> None:
+    """Match flashes to a location network's strokes, to add their range and peak current."""
+    from xsky.render.strikes import plot_matches
+
+    _check_output(output, [events, *strokes])
+    picture = _picture_path(picture, output)
+    matched = xsky.open_events(events).sky.match_strokes(
+        xsky.open_strokes(strokes, timezone=timezone, encoding=encoding),
+        clock_offset=clock_offset,
+        max_offset=max_offset,
+        max_range=max_range,
+    )
+    write_result(matched, output)
+    _save(_drawn(plot_matches, matched), picture)
+    count = int((matched["stroke_count"] > 0).sum())
+    common.console.print(f"Matched {count:,} of {matched.sizes['event']:,} flashes.")
+    for name, own in matched["clock_offset"].groupby("station"):
+        _print_offset(name, own)
+    common.console.print(f"Wrote {output} and {picture}.")
+
+
+def merge(
+    events: Events, output: Output = Path("merged.csv"), max_offset: MaxOffset = 120.0
+) -> None:
+    """Merge the flashes of one station's cameras, so that each appears once."""
+    _check_output(output, events)
+    merged = xsky.merge_events(*map(xsky.open_events, events), max_offset=max_offset)
+    write_result(merged, output)
+    shared = int((merged["camera_count"] > 1).sum())
+    common.console.print(
+        f"Flashes: {merged.sizes['event']:,}, of which {shared:,} were seen by several cameras. "
+        f"Wrote {output}."
+    )
+
+
+def triangulate(
+    events: Events,
+    output: Output = Path("strikes.csv"),
+    picture: Picture = None,
+    max_offset: MaxOffset = 120.0,
+    max_range: MaxRange = 100_000.0,
+) -> None:
+    """Locate the flashes that two or more stations saw, with error ellipses and a map."""
+    from xsky.render.strikes import plot_strikes
+
+    _check_output(output, events)
+    picture = _picture_path(picture, output)
+    tables = map(xsky.open_events, events)
+    strikes = xsky.triangulate(*tables, max_offset=max_offset, max_range=max_range)
+    is_table = output.suffix.lower() == ".csv"
+    write_result(strikes.drop_dims("station") if is_table else strikes, output)
+    _save(_drawn(plot_strikes, strikes), picture)
+    common.console.print(f"Located {strikes.sizes['event']:,} flashes.")
+    for name in strikes["station"].to_numpy():
+        _print_offset(name, strikes["clock_offset"].sel(station=name))
+    common.console.print(f"Wrote {output} and {picture}.")
+
+
+def _parse_landmarks(texts: list[str]) -> dict[str, Any]:
+    try:
+        numbers = np.array([text.split(",") for text in texts], float)
+    except ValueError:
+        numbers = np.empty((0, 0))
+    if numbers.shape[1] not in (3, 4):
+        raise XskyError(
+            f"--landmark is {' and '.join(texts)}, but must be COLUMN,ROW,AZIMUTH such as "
+            "412,655,73.5, or COLUMN,ROW,LATITUDE,LONGITUDE; and all of one form."
+        )
+    known = "azimuth" if numbers.shape[1] == 3 else "position"
+    return {"column": numbers[:, 0], "row": numbers[:, 1], known: numbers[:, 2:]}
+
+
+def _check_output(output: Path, inputs: list[Path]) -> None:
+    check_result_path(output)
+    if output.resolve() in {path.resolve() for path in inputs}:
+        raise FileError(output, "it is also an input", "Write to another name.")
+
+
+def _picture_path(picture: Path | None, output: Path) -> Path:
+    check_result_path(picture := picture or output.with_suffix(".png"), _PICTURES)
+    return picture
+
+
+def _drawn(plot: Any, ds: xr.Dataset) -> "Figure":
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(8, 7), layout="compressed")
+    plot(ds, ax=figure.subplots())
+    return figure
+
+
+def _save(figure: "Figure", path: Path) -> None:
+    with replacing(path) as scratch:
+        figure.savefig(scratch, dpi=120)
+
+
+def _print_offset(name: Any, offsets: xr.DataArray) -> None:
+    if offsets.fillna(0).any():
+        ends = dict.fromkeys(f"{float(end):+.2f}" for end in (offsets.min(), offsets.max()))
+        common.console.print(f"The clock of {name} is off by {' to '.join(ends)} s.")

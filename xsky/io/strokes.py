@@ -1,0 +1,288 @@
+"""`open_strokes`: the files of lightning location networks, as one table."""
+
+import io
+import re
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.typing import NDArray
+
+from xsky.core import clock
+from xsky.core.cf import describe
+from xsky.core.errors import FileError, XskyError, XskyWarning
+from xsky.core.sphere import wrap_longitude
+from xsky.io import cells
+from xsky.io.listing import Paths, list_files
+from xsky.io.period import Period
+from xsky.io.stations.columns import find_time
+from xsky.io.stations.rows import Tally
+from xsky.io.tables import HEADER_LINES, Column, Heading, Table, parse_tables, read_texts
+
+_CURRENT = (
+    "peakcurrent",
+    "current",
+    "peakcurrentka",
+    "currentka",
+    "amplitude",
+    "强度",
+    "雷电流强度",
+)
+_CLOUD = ("cloud", "incloud")
+_ERROR = ("ellipsesemimajoraxis", "locationerror")
+_EXTRA_SECONDS = {
+    ("second", "sec", "秒"): 1e9,
+    ("millisecond", "毫秒"): 1e6,
+    ("microsecond", "微秒"): 1e3,
+    ("nanosecond", "nanoseconds"): 1,
+}
+_KNOWN = {"time", "eventtime", "date", "时间", *cells.LATITUDE, *cells.LONGITUDE, *_CURRENT}
+_IN_UTC = ("GLD360", "WWLLN", "Blitzortung")
+_ATTRS = {
+    "peak_current": {"long_name": "peak current, negative for a negative stroke", "units": "kA"},
+    "in_cloud": {"long_name": "1 for a pulse within the cloud, 0 for a stroke to ground"},
+    "location_error": {"long_name": "semi-major axis of the network's error ellipse", "units": "m"},
+    "network": {"long_name": "format of the file"},
+}
+
+_ADTD = re.compile(
+    r"(?P<time>\S+?[ \t,;T]+\d\d?:\d\d:\d\d(?:\.-?\d+)?)\W+"
+    r"纬度 ?[=＝] ?(?P<latitude>[^\s,;\"]*)\W+经度 ?[=＝] ?(?P<longitude>[^\s,;\"]*)\W+"
+    r"强度 ?[=＝] ?(?P<current>[^\s,;\"]*)\W+陡度"
+)
+_WWLLN = re.compile(
+    r'\s*"?[\d/.-]{6,10}"?(?P<separator>[,;\t ])[\s"]*\d\d?:\d\d:\d\d[.,\d]*?'
+    r'("?\s*(?P=separator)[\s"]*[-+]?\d[\d.,]*){4}'
+)
+
+
+def open_strokes(
+    path: Paths, *, timezone: str | None = None, period: Any = None, encoding: str | None = None
+) -> xr.Dataset:
+    r"""Open a lightning location network's strokes.
+
+    Reads ADTD text, GLD360 CSV, WWLLN ``.loc`` files, Blitzortung CSV or JSON lines, and any CSV
+    or Excel table of time, latitude and longitude. Rows that cannot be used are left out, counted
+    in a warning, and recorded in the attribute ``left_out``.
+
+    Parameters
+    ----------
+    path
+        A file, a folder, a glob, or a list of them.
+    timezone
+        The zone of times that state none. ADTD files do not; they are usually in Beijing time,
+        "Asia/Shanghai". The other three networks are in UTC whatever this is.
+    period
+        A day, or a first and last time, as for `open_camera`: in UTC if the zone is known.
+    encoding
+        The text encoding, if it is not UTF-8, UTF-16, GBK or Windows-1252.
+
+    Returns
+    -------
+    xarray.Dataset
+        ``peak_current``, ``in_cloud``, ``location_error`` (each NaN where the network does not
+        give it) and ``network`` along ``stroke``, in order of ``time``, with ``latitude`` and
+        ``longitude``. A stroke that several files hold appears once.
+
+    Examples
+    --------
+    >>> file = getfixture("tmp_path") / "A20160101.loc"
+    >>> _ = file.write_text("2016/01/01,00:00:00.258574, -7.6253, -64.6813, 13.1, 6\n")
+    >>> stroke = open_strokes(file).isel(stroke=0)
+    >>> print(stroke.time.values, stroke.longitude.values, stroke.network.values)
+    2016-01-01T00:00:00.258574000 -64.6813 WWLLN
+    """
+    if timezone:
+        clock.parse_zone(timezone)
+    files, tally = list(list_files(path)), Tally()
+    frames, zoned = [], {}
+    for file in files:
+        for network, table in _tables(file, encoding):
+            frame, utc = _read_rows(table, network, timezone, tally)
+            # Counting equal rows keeps those within a file, which whole seconds can make.
+            frames.append(frame.assign(copy=_count_copies(frame) if len(files) > 1 else 0))
+            zoned[utc] = file
+    if len(zoned) > 1:
+        cause = f"its times have no zone, but those of {zoned[True].name} are in UTC"
+        raise FileError(zoned[False], cause, "Give timezone=, such as timezone='Asia/Shanghai'.")
+    frame = pd.concat(frames)
+    frame = frame.drop_duplicates() if len(files) > 1 else frame
+    frame = frame.sort_values(["time", "latitude", "longitude"], kind="stable")
+
+    source = str(files[0]) if len(files) == 1 else f"{files[0]} and {len(files) - 1} more"
+    if frame.empty:
+        raise FileError(source, f"no row can be used ({tally})", "Check its columns.")
+    if dropped := tally.counts.total():
+        message = f"{source}: left out {dropped:,} of {dropped + len(frame):,} rows: {tally}."
+        warnings.warn(message, XskyWarning, stacklevel=2)
+    if period is not None:
+        frame = frame.iloc[Period.parse(period, utc=utc).of(frame["time"].to_numpy())]
+    strokes = xr.Dataset(
+        {name: ("stroke", frame[name].to_numpy(), attrs) for name, attrs in _ATTRS.items()},
+        {name: ("stroke", frame[name].to_numpy()) for name in ("time", "latitude", "longitude")},
+    )
+    call = f"open_strokes({files[0].name!r}{', ...' * (len(files) > 1)})"
+    strokes = describe(clock.mark(strokes, utc), title="Strokes", call=call, kind="strokes")
+    return strokes.assign_attrs(left_out=str(tally) or "nothing")
+
+
+def _tables(path: Path, encoding: str | None) -> list[tuple[str, Table]]:
+    """Give each table in a file, and the network whose format it has."""
+    texts = read_texts(path, encoding)
+    top = texts[0][: 2**16].split("\n")[:HEADER_LINES]
+    if any(map(_ADTD.search, top)):
+        return [("ADTD", _adtd_table(path, texts[0]))]
+    if texts[0].lstrip().startswith("{"):
+        try:
+            rows = pd.read_json(io.StringIO(texts[0]), lines=True, dtype=False)
+        except ValueError as error:
+            cause = f"it is not one JSON object to a line ({error})"
+            raise FileError(path, cause, "Download it again.") from None
+        texts = [rows.filter(["time", "lat", "lon"]).assign(mds="", mcg="").to_csv(index=False)]
+    elif (first := next(filter(None, map(_WWLLN.match, top)), None)) and not re.search(
+        "lat|纬度", "".join(top), re.IGNORECASE
+    ):
+        return [
+            ("WWLLN", _wwlln_table(path, texts[0], top.index(first.string), first["separator"]))
+        ]
+    expected = "time, latitude, longitude and peak current; or give the network's own file"
+    tables = parse_tables(path, texts, known=_is_known, expected=expected)
+    tables = [table for table in tables if table.find(cells.LATITUDE)] or tables[:1]
+    return [(_network(table), table) for table in tables]
+
+
+def _is_known(heading: Heading) -> bool:
+    return heading.name in _KNOWN
+
+
+def _network(table: Table) -> str:
+    names = {heading.name for heading in table.headings}
+    if {"mds", "mcg"} <= names:
+        return "Blitzortung"
+    return "GLD360" if {"eventtime", "peakcurrent", "chisq"} <= names else "table"
+
+
+def _adtd_table(path: Path, text: str) -> Table:
+    """Read lines such as ``3 2011-08-01 14:10:38.3796969 纬度=30.5 经度=114.2 强度=-41.6 ...``."""
+    rows = {}
+    for number, line in enumerate(text.split("\n"), 1):
+        if match := _ADTD.search(line, max(line.find(":") - 16, 0)):
+            time, *others = match.groups()
+            rows[number] = [_adtd_time(time), *others]
+        elif "=" in line or (rows and line.strip(" \t,;")[:1].isdigit()):
+            rows[number] = [""] * 4  # a damaged row, to be counted
+    labels = ["time", "latitude", "longitude", "current"]
+    return Table(path, labels, pd.DataFrame(list(rows.values()), list(rows), dtype=object), " ")
+
+
+def _adtd_time(text: str) -> str:
+    """Tidy a time, and mend one such as ``05:10:34.-004196``.
+
+    That is a stroke 0.4196 ms before a whole second. The rows around such strokes show that
+    the second has already been counted down: it is 05:10:34.9995804.
+    """
+    day, time = re.split(r"[ \t,;T\"]+", text)[-2:]
+    whole, negative, ticks = time.partition(".-")
+    return f"{day} {whole}.{10**7 - max(int(ticks), 1):07}" if negative else f"{day} {time}"
+
+
+def _wwlln_table(path: Path, text: str, start: int, separator: str) -> Table:
+    """Head rows of date, time, latitude, longitude, residual, stations and perhaps energies."""
+    body = text.split("\n", start)[-1]
+    header = separator.join(["date", "time", "latitude", "longitude", *"abcdefghijklmnop"])
+    (table,) = parse_tables(path, [f"{header}\n{body}"], known=_is_known, expected="")
+    return replace(table, cells=table.cells.set_axis(table.cells.index + start - 1))
+
+
+def _count_copies(frame: pd.DataFrame) -> "pd.Series[int]":
+    return frame.groupby(["time", "latitude", "longitude"]).cumcount()
+
+
+def _read_rows(
+    table: Table, network: str, timezone: str | None, tally: Tally
+) -> tuple[pd.DataFrame, bool]:
+    time = table.find(["eventtime"]) or find_time(table)
+    north, east = table.find(cells.LATITUDE), table.find(cells.LONGITUDE)
+    if time is None or north is None or east is None:
+        lacking = "time" if time is None else "longitude" if north else "latitude"
+        cause = f"it has no {lacking} among {table.describe()}"
+        raise FileError(table.path, cause, "Head the columns time, latitude and longitude.")
+    mark = cells.decimal_mark([north, east]) or "."
+
+    def numbers(column: Column | None) -> NDArray[np.float64]:
+        if column is None:
+            return np.full(len(table.cells), np.nan)
+        return _quickly(column, lambda column: cells.read_numbers(column, mark).values)
+
+    written = _read_times(time)
+    for names, nanoseconds in _EXTRA_SECONDS.items():
+        if column := table.find(names):
+            written += pd.to_timedelta((numbers(column) * nanoseconds).round())
+    zone = time.heading.zone or ("UTC" if network in _IN_UTC else timezone)
+    try:
+        times, utc = clock.to_utc(written, zone)
+    except XskyError as error:
+        raise FileError(table.path, *str(error).split(". ", 1)) from None
+    if len(set(times[:1000])) > 2 and (times == times.astype("M8[m]")).all():
+        cause = "its times have lost their seconds, as they do when a spreadsheet saves a CSV"
+        raise FileError(table.path, cause, "Give the network's own file.")
+
+    latitude, longitude = (
+        cells.read_angles(axis) if axis.heading.unit else _quickly(axis, cells.read_angles)
+        for axis in (north, east)
+    )
+    if ((abs(latitude) > 90) & (abs(longitude) <= 90)).mean() > 0.5:
+        cause = "most latitudes lie beyond 90, so latitude and longitude seem to be swapped"
+        raise FileError(table.path, cause, "Swap the two headings.")
+    keep = np.ones(len(times), bool)
+    tally.drop(keep, np.isnat(times), "with no time, or cut short", time)
+    tally.drop(keep, ~(abs(latitude) <= 90), "with no possible position", north)
+    tally.drop(keep, ~(abs(longitude - 90) <= 270), "with no possible position", east)
+
+    current, cloud, spread = (table.find(names) for names in (_CURRENT, _CLOUD, _ERROR))
+    truths = {"1": 1, "1.0": 1, "true": 1, "0": 0, "0.0": 0, "false": 0}
+    frame = {
+        "time": times,
+        "latitude": latitude,
+        "longitude": wrap_longitude(longitude),
+        "peak_current": numbers(current) / (1000 if current and current.heading.unit == "a" else 1),
+        "in_cloud": cloud.map(lambda text: truths.get(text.lower(), np.nan), float)
+        if cloud
+        else np.nan,
+        "location_error": numbers(spread) * (1000 if spread and _is_in_km(spread.heading) else 1),
+        "network": pd.Series([network] * len(times), dtype=object),
+    }
+    return pd.DataFrame(frame)[keep], utc
+
+
+def _is_in_km(heading: Heading) -> bool:
+    return (heading.unit or ("km" if heading.name == _ERROR[0] else "m")) == "km"
+
+
+def _quickly(column: Column, general: Callable[[Column], NDArray[Any]]) -> NDArray[np.float64]:
+    """Parse plain numbers at once. A network's day holds a million, nearly all different."""
+    try:
+        return np.array(column.distinct, float).take(column.codes)
+    except ValueError:
+        return general(column)
+
+
+def _read_times(column: Column) -> pd.DatetimeIndex:
+    """Parse times, which may be a count of milli-, micro- or nanoseconds since 1970."""
+    if rounded := next((t for t in column.distinct[:9] if re.search(r"\d[eE]\+1\d$", t)), None):
+        cause = f"times such as {rounded!r} have been rounded, as a spreadsheet does"
+        raise FileError(column.path, cause, "Give the network's own file.")
+    count = re.compile(r"1\d{12}(\d{3}){0,2}")
+    if not any(map(count.fullmatch, column.distinct[:9] + column.distinct[-9:])):
+        pointed = [
+            re.sub(r"(?<=:\d\d),", ".", text) if "," in text else text for text in column.distinct
+        ]
+        return cells.read_times(replace(column, distinct=pointed))
+    never = np.iinfo(np.int64).min
+    ticks = column.map(lambda t: int(t.ljust(19, "0")) if count.fullmatch(t) else never, np.int64)
+    return pd.DatetimeIndex(ticks.view("M8[ns]"), tz="UTC")
