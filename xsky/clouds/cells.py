@@ -209,7 +209,7 @@ class Cells:
         return found.reshape(x.shape)
 
     def _within(self, row: Any, column: Any, point: Any) -> tuple[Floats, Floats]:
-        """Give where points x + iy lie in cells taken as parallelograms, in sides from the middle."""
+        """Place points x + iy in cells taken as parallelograms, in sides from the middle."""
         corners = row + np.array([[0], [0], [1], [1]]), column + np.array([[0], [1], [0], [1]])
         a, b, c, d = self.x[corners] + 1j * self.y[corners]
         across, along, point = b - a + d - c, c - a + d - b, 2 * point - (a + b + c + d) / 2

@@ -74,8 +74,8 @@ def plan_route(
             raise XskyError(f"{name} must be a number from 0 up, not {value!r}.")
     if max(climb, descent) > 1 or not ceiling <= HIGHEST:
         raise XskyError(
-            f"climb and descent are metres per metre, at most 1, and the ceiling is metres, at most "
-            f"{HIGHEST}. They were given as {climb}, {descent} and {ceiling}."
+            f"climb and descent are metres per metre, at most 1, and the ceiling is metres, at "
+            f"most {HIGHEST}. They were given as {climb}, {descent} and {ceiling}."
         )
     clouds = cloud_fields(clouds)
     cells, route = Cells.of(clouds), routes.Route(latitude=latitude, longitude=longitude)
@@ -140,8 +140,8 @@ def cheapest_path(cost: NDArray[np.int64], *, rise: int, fall: int) -> NDArray[n
     if totals[-1, rise + path[0]] >= _FORBIDDEN:
         stuck = (totals.min(axis=1) >= _FORBIDDEN).argmax() / (len(cost) - 1)
         raise XskyError(
-            f"No flight gets past {stuck:.0%} of the route within the limits. Allow a steeper climb "
-            "or descent, or change the start or end altitude."
+            f"No flight gets past {stuck:.0%} of the route within the limits. Allow a steeper "
+            "climb or descent, or change the start or end altitude."
         )
     for point in range(len(cost) - 2, -1, -1):
         path.append(path[-1] + fall - int((sources[point, path[-1]] + changes)[::-1].argmin()))

@@ -57,8 +57,9 @@ def fly_through(
     seconds, fps, size
         The film's length, its frames per second, and its width and height in pixels.
     **look
-        ``budget`` (by default 3 million), ``density``, ``seed``, ``exaggeration`` (by default 3), ``sun``, ``satellite``
-        and ``labels``, as for `render`. Particles are spent only within sight of the route.
+        ``budget`` (by default 3 million), ``density``, ``seed``, ``exaggeration`` (by default 3),
+        ``sun``, ``satellite`` and ``labels``, as for `render`. Particles are spent only within
+        sight of the route.
 
     Returns
     -------

@@ -46,8 +46,8 @@ class Ground:
         self._sea = np.clip(4 * sea - 1.5, 0, 1) * (self.altitude < 300)
         self._unknown = np.isnan(heights)
         seen = self.cell >= 0
-        box = (float(end(np.broadcast_to(a, seen.shape)[seen])) for a in (east, north) for end in (np.min, np.max))  # fmt: skip
-        shores = coastlines(**dict(zip(("west", "east", "south", "north"), box, strict=True)))
+        east, north = (np.broadcast_to(degrees, seen.shape)[seen] for degrees in (east, north))
+        shores = coastlines(west=east.min(), east=east.max(), south=north.min(), north=north.max())
         x, y = cells.projection.to_plane(latitude=shores[..., 1], longitude=shores[..., 0])
         self.shores = np.stack([x, y], axis=-1)[np.ptp(x, axis=1) < (right - left) / 2]
 
@@ -57,7 +57,8 @@ class Ground:
 
     def terrain(self, sun: Sun, exaggeration: float) -> Floats:
         """Colour land by its height and its slope to the sun, and the sea blue, from 0 to 255."""
-        ramp = np.array([np.interp(range(0, 6400, 25), list(_LAND), band) for band in np.array(list(_LAND.values())).T], "f4").T  # fmt: skip
+        bands = np.array(list(_LAND.values())).T
+        ramp = np.array([np.interp(range(0, 6400, 25), list(_LAND), b) for b in bands], "f4").T
         land = ramp.take((self.altitude / 25).astype(np.intp), axis=0, mode="clip")
         north, east = np.gradient(self.altitude * (1.5 * exaggeration / self.pixel))
         slope = -(east * sun.vector[0] + north * sun.vector[1]) / np.sqrt(1 + east**2 + north**2)
@@ -86,7 +87,8 @@ class Ground:
         """Draw the coasts, hatch where the cloud is unknown, and clear what is off the grid."""
         pixels = picture.clip(0, 255).astype(np.uint8)
         lines = (self.shores - [self.x[0], self.y[0]]) / np.diff([self.x[:2], self.y[:2]]).T
-        drawn = cv2.polylines(pixels.copy(), (16 * lines).astype("i4"), False, _SHORE, 1, cv2.LINE_AA, 4)  # fmt: skip
+        sixteenths = list((16 * lines).astype(np.int32))
+        drawn = cv2.polylines(pixels.copy(), sixteenths, False, _SHORE, 1, cv2.LINE_AA, shift=4)
         pixels = cv2.addWeighted(pixels, 0.65, drawn, 0.35, 0)
         rows, columns = np.nonzero(boxes.missing.take(self.cell))
         veil = np.where((rows + columns) % 10 < 4, 0.8, 0.45)[:, None]

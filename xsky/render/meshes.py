@@ -115,7 +115,8 @@ def particle_mesh(boxes: Boxes, density: float, seed: int, globe: bool) -> Any:
     counts, keys = filling.count(boxes, density=density, seed=seed)
     mesh = vertices(filling.fill(boxes, counts, keys))
     _place(mesh, boxes, globe)
-    _attach(mesh.point_data, {COVER: boxes.cover, TYPE: boxes.kind, "cell": boxes.cell}, counts)
+    values: dict[str, NDArray[Any]] = {COVER: boxes.cover, TYPE: boxes.kind, "cell": boxes.cell}
+    attach(mesh.point_data, {name: each.repeat(counts) for name, each in values.items()})
     mesh.field_data["density"] = [density]
     return mesh
 
@@ -135,8 +136,8 @@ def outline_mesh(boxes: Boxes, globe: bool) -> Any:
     mesh.points = points.reshape(-1, 3)
     mesh.SetCells(int(pv.CellType.HEXAHEDRON), _cells_of(8, mesh.n_points))
     _place(mesh, boxes, globe)
-    values = {COVER: boxes.cover, BASE: boxes.base, TOP: boxes.top, TYPE: boxes.kind}
-    _attach(mesh.cell_data, values | {"cell": boxes.cell}, 1)
+    attach(mesh.cell_data, {COVER: boxes.cover, BASE: boxes.base, TOP: boxes.top})
+    attach(mesh.cell_data, {TYPE: boxes.kind, "cell": boxes.cell})
     return mesh
 
 
@@ -196,7 +197,8 @@ def add_up(mesh: Any, globe: bool) -> Any:
         else:
             up = np.zeros((len(altitude), 3), np.float32)
             up[:, 2] = altitude
-        mesh.point_data.set_vectors(up, "up")
+        attach(mesh.point_data, {"up": up})
+        mesh.GetPointData().SetActiveVectors("up")
         mesh.field_data["up units"] = [_UNITS["up"]]
     return mesh
 
@@ -221,7 +223,7 @@ def describe(mesh: Any, clouds: xr.Dataset, boxes: Boxes, globe: bool) -> Any:
 
 
 def vertices(points: NDArray[np.float32]) -> Any:
-    """Wrap points without copying them, at a quarter of the memory of `pyvista.PolyData`'s cells."""
+    """Wrap points without copying them, with cells far smaller than `pyvista.PolyData`'s."""
     mesh = pv.PolyData()
     mesh.SetPoints(pv.vtk_points(points, deep=False))
     mesh.SetVerts(_cells_of(1, len(points)))
@@ -237,14 +239,15 @@ def _cells_of(size: int, points: int) -> Any:
 def _place(mesh: Any, boxes: Boxes, globe: bool) -> None:
     """Keep the points' altitudes, and move them to the globe if asked."""
     points = np.asarray(mesh.points)
-    _attach(mesh.point_data, {"altitude": points[:, 2]}, None)
+    attach(mesh.point_data, {"altitude": points[:, 2].copy()})
     for start in range(0, len(points) * globe, _BLOCK):
         block = points[start : start + _BLOCK]
         block[:] = boxes.cells.projection.to_globe(block)
 
 
-def _attach(data: Any, arrays: dict[str, NDArray[Any]], repeats: Any) -> None:
+def attach(data: Any, arrays: dict[str, NDArray[Any]]) -> None:
+    """Add arrays without copying them. PyVista's own way refuses a clear sky's empty ones."""
     for name, values in arrays.items():
-        array = numpy_to_vtk(values.copy() if repeats is None else values.repeat(repeats))
+        array = numpy_to_vtk(values)
         array.SetName(name)
         data.VTKObject.AddArray(array)

@@ -29,8 +29,9 @@ _NOT_VALUES = {"station_count", "nearest_station_distance", "station_marker", "c
 class Plane:
     """A grid laid flat: in its own projection if it has one, and otherwise in degrees.
 
-    `x` and `y` run along the columns and rows, or are both two-dimensional. `crs` is the projection's
-    CF attributes, and `box` the west, east, south and north of the part of the Earth that is shown.
+    `x` and `y` run along the columns and rows, or are both two-dimensional. `crs` is the
+    projection's CF attributes, and `box` the west, east, south and north of the part of the Earth
+    that is shown.
     """
 
     x: Floats

@@ -150,7 +150,7 @@ class SkyScene:
         """Hand sprites to VTK, which draws them in the order given."""
         mesh = pv.PolyData()
         mesh.SetPoints(pv.vtk_points(sprites.points, deep=False))
-        mesh.point_data["size"], mesh.point_data["colour"] = sprites.sizes, sprites.colours
+        meshes.attach(mesh.point_data, {"size": sprites.sizes, "colour": sprites.colours})
         self._mapper.SetInputData(mesh)
         self._actor.SetVisibility(len(sprites.points) > 0)
 
@@ -256,10 +256,11 @@ class SkyScene:
         self.plotter.add_mesh(
             pv.lines_from_points(marks), color="white", line_width=2, lighting=False
         )
+        names = [f"{height // 1000} km  " * (height % 10_000 == 0) for height in heights]
         self.plotter.add_point_labels(
-            marks, [f"{height // 1000} km  " * (height % 10_000 == 0) for height in heights], font_size=12, bold=False,
-            text_color="white", point_color="white", point_size=5, shape=None, shadow=True,
-            always_visible=True, justification_vertical="center", justification_horizontal="right", reset_camera=False, render=False,
+            marks, names, font_size=12, bold=False, text_color="white", shadow=True, shape=None,
+            point_color="white", point_size=5, always_visible=True, reset_camera=False,
+            justification_vertical="center", justification_horizontal="right", render=False,
         )  # fmt: skip
 
 

@@ -54,7 +54,7 @@ def make_sprites(
     width, thickness = boxes.cells.widths.ravel()[boxes.cell], boxes.top - boxes.base + 1
     overcast = density * thickness / width**2  # particles over a square metre
     spacing = float(np.cbrt(boxes.cells.width**2 * exaggeration / density))
-    sigma = size * np.clip(0.7 / np.sqrt(overcast), 0.68 * spacing, 2 * spacing)
+    sigma = size * np.clip(0.9 / np.sqrt(overcast), 0.68 * spacing, 2.5 * spacing)
     area = 2 * np.pi * sigma**2
     # Together, those of a column stop the light that its cloud would.
     depth = boxes.optical_depth
@@ -63,35 +63,38 @@ def make_sprites(
     def each(values: Any) -> Floats:
         return np.asarray(values, np.float32).repeat(counts, axis=0)
 
-    rise = (points[2] - each(boxes.base)) / each(thickness)
     points[2] *= exaggeration
-    facing = _gather_into_billows(points, each(billow), rise, spacing, sun)
+    height, floor = thickness * exaggeration, each(boxes.base * exaggeration)
+    facing = _gather_into_billows(points, each(billow), floor, each(height), spacing, sun)
     light = Light(points, each(opacity * area), boxes.cells.bounds, spacing, sun)
     colours = np.empty((points.shape[1], 4), np.uint8)
     # A dense particle with few neighbours spreads into a wisp, or else it would look like a bead.
     opacity = each(opacity)
     firm = np.clip(light.crowding / (5 * opacity), 0.16, 1)
     colours[:, :3], colours[:, 3] = light.colours(points, facing), 255 * opacity * firm + 0.5
-    sizes = each(np.column_stack([sigma * streak, sigma / streak, sigma * flatness]))
+    upright = np.clip(height / 2, 0.3 * sigma, flatness * sigma)
+    sizes = each(np.column_stack([sigma * streak, sigma / streak, upright]))
     sizes *= firm[:, None] ** np.float32(-0.28)
     return Sprites(np.ascontiguousarray(points.T), sizes, colours), light
 
 
 def _gather_into_billows(
-    points: Floats, strength: Floats, rise: Floats, spacing: float, sun: Sun
+    points: Floats, strength: Floats, floor: Floats, height: Floats, spacing: float, sun: Sun
 ) -> Floats:
     """Draw points towards the middles of puffs, in place, and give how well each faces the sun.
 
-    This also hides the cells' edges. Bases stay flat.
+    This also hides the cells' edges. Bases stay flat. A layer too thin for a puff is only shaded,
+    since gathering would tear holes in it.
     """
-    facing = np.ones_like(rise)
-    lifted = strength * np.minimum(3 * rise, 1)
+    facing = np.ones_like(strength)
+    lift = np.minimum(3 * (points[2] - floor) / height, 1.2)
     for across, pull, relief in (19, 0.17, 0.45), (8, 0.2, 0.4):
         puff = np.float32(across * spacing)
         x, y, z = (points * (_TABLE / _PUFFS / puff) + 2**14).astype(np.int32) % _TABLE
         offset = _puffs().take((z * _TABLE + y) * _TABLE + x, axis=1)
-        points[:2] -= offset[:2] * (0.75 * pull * puff * strength)
-        points[2] -= offset[2] * (pull * puff * lifted * 1.2)
+        reach = pull * strength * np.minimum(puff, 1.5 * height)
+        points[:2] -= offset[:2] * (0.75 * reach)
+        points[2] -= offset[2] * (lift * reach)
         facing += relief * strength * (sun.vector @ offset)
     return facing
 

@@ -69,7 +69,7 @@ def add_time_slider(
             show(series.isel(time=(shown := step)))
 
     plotter.add_slider_widget(
-        move, (0, count - 1), value=shown, pointa=(0.08, 0.04), pointb=(0.7, 0.04), color="#263238",
+        move, (0, count - 1), value=shown, pointa=(0.3, 0.04), pointb=(0.7, 0.04), color="#263238",
         fmt="%.0f", pass_widget=True, slider_width=0.025, tube_width=0.006,
     )  # fmt: skip
 

@@ -66,7 +66,7 @@ def view(
 
 
 class Viewer:
-    """The window and its state. Below the scene, matplotlib draws the section, a gauge and the map."""
+    """The window and its state. Matplotlib draws the section, the gauge and the map."""
 
     def __init__(
         self,
@@ -97,8 +97,8 @@ class Viewer:
         self.section, self.gauge, self.map = (
             self._canvas.figure.add_axes(box)
             for box in (
-                (0.045, 0.16, 0.585, 0.73),
-                (0.665, 0.16, 0.035, 0.73),
+                (0.045, 0.21, 0.585, 0.68),
+                (0.665, 0.21, 0.035, 0.68),
                 (0.72, 0.02, 0.275, 0.87),
             )
         )

@@ -23,9 +23,10 @@ def add_voxels(plotter: Any, boxes: Boxes, ground: Ground, exaggeration: float, 
     levels = step * np.arange(-1, _LAYERS + 2)  # with an empty layer on either side
     shrink = max(ground.cell.shape) / _ACROSS
     columns, rows = (max(round(side / shrink), 2) for side in ground.cell.shape[::-1])
+    layers = (ground.sample(layer) * (ground.cell >= 0) for layer in boxes.extinction(levels))
     depth = np.array([
-        cv2.resize(ground.sample(layer) * (ground.cell >= 0), (columns, rows), interpolation=cv2.INTER_AREA)
-        for layer in np.minimum(boxes.extinction(levels) * step, _OPAQUE)
+        cv2.resize(np.minimum(layer * step, _OPAQUE), (columns, rows), interpolation=cv2.INTER_AREA)
+        for layer in layers
     ])  # fmt: skip
     left, right, bottom, top = boxes.cells.bounds
     spacing = np.array([(right - left) / columns, (top - bottom) / rows, step * exaggeration])

@@ -1,0 +1,148 @@
+"""What the renderings show."""
+
+import av
+import cv2
+import numpy as np
+import pytest
+import xarray as xr
+from PIL import Image
+from typer.testing import CliRunner
+
+import xsky
+from xsky.cli import app
+from xsky.clouds.boxes import Boxes
+from xsky.clouds.cells import Projection
+from xsky.render import stage
+from xsky.render.light import Sun
+from xsky.render.sprites import make_sprites
+from xsky.render.voxels import beer_lambert
+from xsky.workflows.demo import particles as demo
+
+ABOVE = {"azimuth": 180, "elevation": 90, "labels": False}
+
+
+def from_above(sky, path, side=200, **look):
+    """Give the picture within a square grid's edges, from the south-west."""
+    pixels = np.asarray(Image.open(sky.sky.render(path, size=(side, side), **ABOVE, **look)))
+    return pixels[::-1][side // 20 : -side // 20, side // 20 : -side // 20].astype(float)
+
+
+def frames(path):
+    with av.open(str(path)) as movie:
+        return [frame.to_ndarray(format="rgb24") for frame in movie.decode(video=0)]
+
+
+@pytest.mark.usefixtures("_opengl")
+@pytest.mark.parametrize("kind", ["particles", "outlines", "volume"])
+def test_from_above_cloud_clear_and_unknown_are_where_they_belong(even_sky, tmp_path, kind):
+    cover = np.zeros((20, 20))
+    cover[10:, :10], cover[:10, 10:] = 1, np.nan
+    picture = from_above(even_sky(1000, 3000, cover), tmp_path / "a.png", kind=kind, budget=2e4)
+    red = picture[..., 0]
+    assert np.percentile(red[105:170, 10:75], 2) > 150  # cloud, in the north-west
+    assert max(red[:60, :75].max(), red[105:, 120:].max()) < 40  # the sea
+    assert 60 < red[:75, 105:].mean() < 130  # hatching
+
+
+@pytest.mark.usefixtures("_opengl")
+def test_no_grid_of_boxes_shows_in_an_even_deck(even_sky, tmp_path):
+    red = from_above(even_sky(1000, 2000, 1, (10, 10)), tmp_path / "a.png", budget=6e4)[..., 0]
+    by_place_in_cell = red[18:-18, 18:-18].reshape(8, 18, 8, 18).mean(axis=(0, 2))
+    assert max(np.ptp(by_place_in_cell.mean(axis=axis)) for axis in (0, 1)) < 6
+
+
+@pytest.mark.usefixtures("_opengl")
+@pytest.mark.parametrize(("layers", "height"), [(2, 50), (20, 50), (4, 400)])
+def test_a_volumes_opacity_follows_beer_lambert(layers, height):
+    depth = np.pad(np.full((layers, 4, 4), 1e-3 * height, "f4"), [(1, 1), (0, 0), (0, 0)])
+    plotter = stage.open_plotter((64, 64), off_screen=True)
+    plotter.set_background("black")
+    plotter.add_actor(
+        beer_lambert(depth, 1 + 0 * depth, spacing=(900, 900, height), origin=(0, 0, 0))
+    )
+    plotter.enable_parallel_projection()
+    plotter.view_xy()
+    opacity = stage.snapshot(plotter)[28:36, 28:36, 0].mean() / 255
+    plotter.close()
+    assert opacity == pytest.approx(1 - np.exp(-1e-3 * layers * height), abs=0.02)
+
+
+def test_bases_and_far_sides_are_darker_and_types_differ(even_sky):
+    cover = np.pad(np.ones((6, 6)), 7)
+    sky = even_sky(1000, 9000, cover)
+    options = {"density": 0.1, "seed": 0, "exaggeration": 5, "sun": Sun(270, 30)}
+    sprites, light = make_sprites(Boxes.of(sky.assign(cloud_type=8)), **options)
+    (x, _, z), red = sprites.points.T, sprites.colours[:, 0]
+    assert red[z > 43_000].mean() > red[z < 8000].mean() + 50
+    assert red[x < -30_000].mean() > red[x > 30_000].mean() + 50
+    west, east = light.on_ground(np.array([-60e3, 60e3]), 0, 0)
+    assert east < 0.7 < 0.95 < west  # its shadow
+    cirrus, _ = make_sprites(Boxes.of(sky.assign(cloud_type=6)), **options)
+    assert (cirrus.sizes[:, 0] > 4 * cirrus.sizes[:, 2]).all()
+    assert cirrus.colours[:, 3].mean() < sprites.colours[:, 3].mean() / 2
+
+
+def test_the_light_is_the_real_sun_by_day():
+    def over_greenwich(time):
+        return Sun.over(xr.Dataset(coords={"time": np.datetime64(time)}), Projection(51.5, 0), None)
+
+    noon = over_greenwich("2023-06-21T12:02")
+    assert (noon.azimuth, noon.elevation) == pytest.approx((180, 90 - 51.5 + 23.44), abs=0.3)
+    assert not over_greenwich("2023-06-21T00:00").real
+
+
+@pytest.mark.usefixtures("_opengl")
+def test_an_animation_follows_the_cloud_over_a_satellite_picture(even_sky, tmp_path):
+    skies = [even_sky(1000, 3000, np.arange(20) < edge) for edge in (0, 10, 20)]
+    sky = xr.concat(skies, "time", data_vars="all").assign_coords(
+        time=xr.date_range("2023-07-22", periods=3, freq="h")
+    )
+    scene = (280 + 0 * sky.surface_altitude).assign_attrs(wavelength=10.8).to_dataset(name="C12")
+    path = sky.sky.render(
+        tmp_path / "a.mp4", size=(128, 128), budget=9000, satellite=scene, **ABOVE
+    )
+    red = np.array(frames(path))[:, 10:-10, 10:-10, 0]
+    assert (red > 100).mean(axis=(1, 2)) == pytest.approx([0, 0.5, 1], abs=0.08)
+    assert red[0].mean() == pytest.approx(255 * (0.25 * 0.95 + 0.03), abs=5)
+
+
+@pytest.mark.usefixtures("_opengl")
+def test_a_flight_enters_cloud_and_leaves_it(even_sky, tmp_path):
+    sky = even_sky(1000, 8000, abs(np.arange(20) - 9.5) < 3)
+    options = {"seconds": 1, "fps": 3, "size": (160, 90), "budget": 1e5, "labels": False}
+    path = sky.sky.fly_through(
+        tmp_path / "a.mp4", latitude=1, longitude=[-140, -138.4], altitude=4000, **options
+    )
+    before, within, after = (frame.astype(float) for frame in frames(path))
+    assert before[35, 80, 0] > 100 > before[-2, 80, 0]  # a wall of cloud, over the sea
+    assert within.std(axis=(0, 1)).max() < 8
+    assert after[2, 80, 2] > after[2, 80, 0] + 70  # blue sky
+
+
+def test_without_opengl_the_error_says_what_to_install_and_the_demo_ends(
+    random_sky, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("xsky.render.opengl.has_opengl", lambda: False)
+    with pytest.raises(xsky.XskyError, match="apt install"):
+        random_sky().sky.render(tmp_path / "a.png")
+    section = demo.run(tmp_path)
+    assert any("apt install" in part for part in section.parts if isinstance(part, str))
+    assert (tmp_path / "clouds.vtp").exists()
+
+
+@pytest.mark.usefixtures("_opengl")
+def test_one_command_draws_the_real_scan_in_its_own_pattern(data, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (file,) = (data / "fy4a-l2").glob("*CTH*")
+    area = "--bounds 100 123.09 20 40 --step 0.05"  # a square, on the plane
+    options = f"{area} --elevation 90 --azimuth 180 --size 600 600 --budget 300000"
+    words = ["clouds", "render", str(file), *options.split(), "-o", "a.png", "-o", "a.vtp"]
+    assert CliRunner().invoke(app, words, catch_exceptions=False).exit_code == 0
+    assert (tmp_path / "a.vtp").stat().st_size == pytest.approx(45 * 300_000, rel=0.01)
+    grid = xsky.Grid(west=100, east=123.09, south=20, north=40, step=0.05)
+    cloudy = xsky.open_agri(file, grid=grid).cloud_top_altitude.squeeze().notnull().values
+    white = np.asarray(Image.open("a.png"))[::-1][30:-30, 30:-30].min(axis=-1) > 140
+    drawn, truth = (
+        cv2.resize(a.astype("f4"), (60, 60), interpolation=cv2.INTER_AREA) for a in (white, cloudy)
+    )
+    assert np.corrcoef(drawn.ravel(), truth.ravel())[0, 1] > 0.9
