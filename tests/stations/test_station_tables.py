@@ -256,3 +256,7 @@ def test_a_unit_joined_to_its_heading_and_further_codes(read):
         assert read("id,能见度m\na,32744\nb,65535\nc,88\nd,5", missing=88).visibility == 5
     with pytest.raises(XskyError, match="latitude, longitude"):
         read("id,vis_m\na,5", positions={"a": 31})
+
+
+def test_a_station_called_sum_is_not_a_total(read):
+    assert set(read(CLEAN.replace("007", "SUM")).station.values) == {"SUM", "Zürich"}

@@ -26,7 +26,8 @@ HEADER_LINES = 100
 _ENCODINGS = ["utf_8", "utf_16", "gb18030", "cp1252"]
 _WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 _SEPARATORS = ",\t;| "
-_NO_DATA = re.compile(r"# |```|(totals?|sum|average|mean|合计|总计|平均)[:：]?$", re.IGNORECASE)
+_COMMENT = re.compile(r"# |```")
+_TOTAL = re.compile(r"(totals?|sum|average|mean|合计|总计|平均)[:：]?$", re.IGNORECASE)
 _ZONES = {
     "UTC": {"utc", "gmt", "z", "世界时"},
     "UTC+8": {"bjt", "beijing", "北京时", "北京时间"},
@@ -250,7 +251,10 @@ def _parse_table(path: Path, text: str, known: Callable[[Heading], bool]) -> Tab
         )
         raise FileError(path, cause, "Put quotes round any cell that holds the separator.")
     # Files joined end to end repeat their header, and some exports have comments or totals.
-    comments = _matches(frame[0], _NO_DATA.match)
+    # A total has no time or place, which tells it from a station that is called SUM.
+    counts = filled.sum(axis=0)
+    totals = _matches(frame[0], _TOTAL.match) & (counts < counts.max(initial=0))
+    comments = _matches(frame[0], _COMMENT.match) | totals
     repeats = np.all([frame[i] == header[i] for i in range(named)], axis=0)
     frame = frame[filled.any(axis=0) & ~comments & ~repeats]
     if len(frame) and _is_units_row(units := [str(cell).strip() for cell in frame.iloc[0]]):
