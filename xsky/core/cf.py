@@ -20,6 +20,7 @@ TIME_ENCODING = {
     "M": {"units": "nanoseconds since 1970-01-01", "calendar": "standard", "dtype": "int64"},
     "m": {"units": "nanoseconds", "dtype": "int64"},
 }
+_NO_LEAP_SECONDS = {"units_metadata": "leap_seconds: none"}
 
 
 def describe(
@@ -65,9 +66,11 @@ def describe_time(ds: xr.Dataset) -> xr.Dataset:
     for variable in ds.variables.values():
         if encoding := TIME_ENCODING.get(variable.dtype.kind):
             variable.encoding = dict(encoding)
+        if variable.dtype.kind == "M":
+            variable.attrs = variable.attrs | _NO_LEAP_SECONDS
     if "time" in ds.variables:
         ds["time"].attrs = (
-            {"standard_name": "time", "long_name": "time"}
+            {"standard_name": "time", "long_name": "time"} | _NO_LEAP_SECONDS
             if ds["time"].dtype.kind == "M"
             else {"long_name": "time since the first frame"}
         )
