@@ -25,6 +25,7 @@ def _random_sky(north=(30, 31), east=(120, 121.5), shape=(7, 9), times=None, see
         },
         {
             "time": pd.date_range("2023-07-22 03:00", periods=size[0], freq="h"),
+            "time_is_utc": ("time", np.ones(size[0], bool)),
             "latitude": np.linspace(*north, shape[0]),
             "longitude": np.linspace(*east, shape[1]),
         },

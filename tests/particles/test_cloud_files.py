@@ -71,7 +71,8 @@ def test_a_series_has_one_density_whatever_the_chunks_and_scheduler(random_sky, 
         counts.append(mesh.n_points)
     assert counts[2] == 0 < counts[3] < counts[0] < counts[1] == pytest.approx(4000, abs=15)
     with Client(processes=False, n_workers=2, threads_per_worker=1, dashboard_address=None):
-        sky.chunk(time=3, latitude=4).sky.to_vtk(tmp_path / "b.pvd", budget=4000)
+        lazy = sky.chunk(time=3, latitude=4).assign_coords(time_is_utc=sky.time_is_utc)
+        lazy.sky.to_vtk(tmp_path / "b.pvd", budget=4000)
     assert steps(tmp_path / "b.pvd") == steps(path)
 
 

@@ -6,14 +6,10 @@ from typing import Annotated, Any, Literal
 import typer
 
 from xsky.cli import common
-from xsky.cli.clouds import Bounds, Domain, Period, Step, choose_grid
+from xsky.cli.clouds import Bounds, Domain, Period, Step, _option, choose_grid
 from xsky.core.errors import XskyError
 
 _CLOUD, _VIEW, _LIMITS = "The cloud", "The view", "The flight"
-
-
-def _option(text: str, panel: str | None = None, *names: str, **options: Any) -> Any:
-    return typer.Option(*names, help=text, rich_help_panel=panel, **options)
 
 
 def _outputs(text: str) -> Any:
@@ -44,7 +40,7 @@ def export(
         list[Path] | None,
         _outputs(
             ".vtp (particles), .vtu (outlines), .vti or .vts (volume), .pvd (a series); .png for a "
-            "picture. By default, clouds.vtp or clouds.pvd."
+            "picture. By default, clouds with the suffix that fits."
         ),
     ] = None,
     kind: Kind = None,
@@ -68,7 +64,7 @@ def export(
     workflow.check_outputs(output or [], workflow.VTK + drawn, drawn)
     with common.computing(workers, scheduler):
         clouds, _ = _open(sources, time, period, choose_grid(domain, bounds, step))
-        paths = output or [Path("clouds.pvd" if clouds.sizes.get("time", 1) > 1 else "clouds.vtp")]
+        paths = output or [workflow.default_export(clouds, kind, globe)]
         workflow.write_scenes(
             clouds, paths, report=common.console.print, levels=range(0, 20_000 + layer, layer),
             kind=kind, density=density, budget=budget, seed=seed, globe=globe,

@@ -32,7 +32,8 @@ _EXTINCTION = {
 
 def by_type(table: dict[CloudType, Any], other: Any) -> NDArray[np.float32]:
     """Make an array that a ``cloud_type`` indexes. Unknown, being -1, is its last row."""
-    return np.array([table.get(kind, other) for kind in [*sorted(CloudType)[1:], -1]], np.float32)  # type: ignore[call-overload]
+    kinds = [*sorted(CloudType)[1:], CloudType.UNKNOWN]
+    return np.array([table.get(kind, other) for kind in kinds], np.float32)
 
 
 def cloud_fields(clouds: xr.Dataset) -> xr.Dataset:
@@ -117,10 +118,10 @@ class Boxes:
     @property
     def amount(self) -> NDArray[np.float64]:
         """Cover times thickness, in metres."""
-        return self.cover * (self.top.astype(float) - self.base)
+        return np.asarray(self.cover * (self.top.astype(float) - self.base))
 
     @property
-    def optical_depth(self) -> NDArray[np.float32]:
+    def optical_depth(self) -> Floats:
         """Each cloud's visible optical depth: the dataset's, or else assumed by type."""
         assumed = by_type(_EXTINCTION, 6)[self.kind] * (self.top - self.base) / 1000
         return assumed if self.depth is None else np.where(self.depth >= 0, self.depth, assumed)

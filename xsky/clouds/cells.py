@@ -126,7 +126,8 @@ class Cells:
         known = np.flatnonzero(np.isfinite(north + east))
         some = known[:: 1 + 2 * (len(known) // 200_000)]
         middle = unit_vectors(latitude=north.take(some), longitude=east.take(some)).mean(axis=0)
-        projection = Projection(*(round(float(a), 6) for a in degrees_of(middle)), azimuthal=True)
+        latitude, longitude = (round(float(degrees), 6) for degrees in degrees_of(middle))
+        projection = Projection(latitude, longitude, azimuthal=True)
         x, y = (_edges(_edges(a).T).T for a in projection.to_plane(latitude=north, longitude=east))
         return cls(dims, north, east, projection, x, y)
 
@@ -142,7 +143,8 @@ class Cells:
             for axis in (north, east)
         )
         rows = rows.clip(-90, 90)
-        plane = Projection(*(round(float(a[0] + a[-1]) / 2, 6) for a in (rows, columns)))
+        latitude, longitude = (round(float(a[0] + a[-1]) / 2, 6) for a in (rows, columns))
+        plane = Projection(latitude, longitude)
         x, y = (columns - plane.longitude) * plane._parallel, (rows - plane.latitude) * _DEGREE
         return cls(dims, north[:, None], east[None, :], plane, x, y)
 
@@ -164,9 +166,10 @@ class Cells:
         return np.asarray(known[1:, 1:] & known[1:, :-1] & known[:-1, 1:] & known[:-1, :-1])
 
     @cached_property
-    def bounds(self) -> tuple[float, ...]:
+    def bounds(self) -> tuple[float, float, float, float]:
         """The least and greatest x, then y."""
-        return tuple(float(end(a)) for a in (self.x, self.y) for end in (np.nanmin, np.nanmax))
+        (left, right), (bottom, top) = ((np.nanmin(a), np.nanmax(a)) for a in (self.x, self.y))
+        return float(left), float(right), float(bottom), float(top)
 
     @cached_property
     def widths(self) -> Floats:

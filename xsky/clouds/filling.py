@@ -102,7 +102,7 @@ def _between(low: Any, high: Any, box: NDArray[np.intp], share: Any) -> NDArray[
     return np.asarray(start.take(box) + length.take(box) * share)
 
 
-def _fraction(sixteen_bits: Words) -> NDArray[np.float32]:
+def _fraction(sixteen_bits: NDArray[Any]) -> NDArray[np.float32]:
     return (sixteen_bits.view(np.int32).astype(np.float32) + 0.5) * np.float32(2**-16)
 
 

@@ -212,7 +212,12 @@ def exposure(altitude: Any, base: Any, top: Any, cover: Any) -> tuple[Any, Any]:
 
 def shares(distance: Floats) -> Floats:
     """Give the length of route that each point stands for: halfway to its neighbours."""
-    return np.diff(np.r_[distance[0], (distance[1:] + distance[:-1]) / 2, distance[-1]])
+    return np.diff(reaches(distance))
+
+
+def reaches(distance: Floats) -> Floats:
+    """Give the distances at which one point's share of the route ends and the next begins."""
+    return np.concatenate([distance[:1], (distance[1:] + distance[:-1]) / 2, distance[-1:]])
 
 
 def with_flight(found: xr.Dataset, altitude: xr.DataArray) -> xr.Dataset:

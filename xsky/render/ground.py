@@ -65,7 +65,7 @@ class Ground:
         land *= 1 + 0.75 * slope[..., None]
         land[self._unknown] = 128
         near = cv2.blur(1 - self._sea, (31, 31))[..., None] * 1.6
-        water = np.float32(_SEA) + near * np.subtract(_SHALLOWS, _SEA, dtype="f4")
+        water = np.array(_SEA, "f4") + near * np.subtract(_SHALLOWS, _SEA, dtype="f4")
         return np.asarray(land + (water - land) * self._sea[..., None])
 
     def satellite(self, scan: xr.Dataset) -> Floats:
@@ -89,7 +89,7 @@ class Ground:
         lines = (self.shores - [self.x[0], self.y[0]]) / np.diff([self.x[:2], self.y[:2]]).T
         sixteenths = list((16 * lines).astype(np.int32))
         drawn = cv2.polylines(pixels.copy(), sixteenths, False, _SHORE, 1, cv2.LINE_AA, shift=4)
-        pixels = cv2.addWeighted(pixels, 0.65, drawn, 0.35, 0)
+        cv2.addWeighted(pixels, 0.65, drawn, 0.35, 0, dst=pixels)
         rows, columns = np.nonzero(boxes.missing.take(self.cell))
         veil = np.where((rows + columns) % 10 < 4, 0.8, 0.45)[:, None]
         pixels[rows, columns] = pixels[rows, columns] * (1 - veil) + veil * _UNKNOWN

@@ -6,7 +6,7 @@ from typing import Self
 import cv2
 import numpy as np
 import xarray as xr
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from pyorbital.astronomy import get_alt_az
 
 from xsky.clouds.cells import Projection
@@ -122,7 +122,7 @@ class Light:
             colours[:, band] = 255 * np.minimum(linear, 1) ** np.float32(0.62)
         return colours
 
-    def on_ground(self, x: Floats, y: Floats, z: Floats) -> Floats:
+    def on_ground(self, x: ArrayLike, y: ArrayLike, z: ArrayLike) -> Floats:
         """Give the share of the light that reaches places on the ground."""
         points = np.array(np.broadcast_arrays(x, y, z), np.float32)
         slant, plumb = self._sample(self._position(points.reshape(3, -1))).T

@@ -8,7 +8,7 @@ import xarray as xr
 
 from xsky.core.fog import GRADE_COLOURS
 from xsky.core.grid import grid_dims
-from xsky.core.reports import CAMERA, METER
+from xsky.core.reports import CAMERA, METER, in_metres
 from xsky.render import plane
 from xsky.render.plane import INK, Plane
 
@@ -58,7 +58,8 @@ class MapScene:
         one = one.transpose(*grid_dims(one)).compute()
         values = one[self._name].to_numpy().ravel()
         if self._name == "visibility":
-            values = np.where(np.isnan(values), np.nan, plane.grades(values))
+            metres = in_metres(one[self._name].variable).to_numpy().ravel()
+            values = np.where(np.isnan(values), np.nan, plane.grades(metres))
         self._mesh["shade"][:] = values
         key, marker = (
             [],

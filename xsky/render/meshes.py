@@ -22,7 +22,8 @@ from xsky.render.plane import is_even, time_text
 LEVELS = np.linspace(0, 20_000, 41)
 
 _MAX_VOXELS = 1_000_000_000
-_BLOCK = 65_536
+_BLOCK = 16_384
+_wrap: Any = numpy_to_vtk
 _UNITS = {"altitude": "m", "up": "m", TOP: "m", BASE: "m", COVER: "1", "extinction": "m-1"}
 
 
@@ -113,7 +114,8 @@ def volume(clouds: xr.Dataset, *, levels: ArrayLike | None = None, globe: bool =
 def particle_mesh(boxes: Boxes, density: float, seed: int, globe: bool) -> Any:
     """Build `particles`, without their description."""
     counts, keys = filling.count(boxes, density=density, seed=seed)
-    mesh = vertices(filling.fill(boxes, counts, keys))
+    mesh = bare_points(filling.fill(boxes, counts, keys))
+    mesh.SetVerts(_cells_of(1, mesh.n_points))
     _place(mesh, boxes, globe)
     values: dict[str, NDArray[Any]] = {COVER: boxes.cover, TYPE: boxes.kind, "cell": boxes.cell}
     attach(mesh.point_data, {name: each.repeat(counts) for name, each in values.items()})
@@ -155,10 +157,10 @@ def volume_mesh(boxes: Boxes, levels: Floats, globe: bool, *, structured: bool =
         axes = cells.x, cells.y, levels
         mesh = pv.ImageData(
             dimensions=[len(axis) for axis in axes],
-            spacing=[np.ptp(axis) / (len(axis) - 1) for axis in axes],
+            spacing=[float(np.ptp(axis)) / (len(axis) - 1) for axis in axes],
             origin=[axis.min() for axis in axes],
         )
-        falling = [dim for dim, axis in ((1, cells.y), (2, cells.x)) if axis[0] > axis[-1]]
+        falling = tuple(dim for dim, axis in ((1, cells.y), (2, cells.x)) if axis[0] > axis[-1])
         extinction, missing = np.flip(extinction, falling), np.flip(missing, falling)
     else:
         points = np.empty((len(levels), *cells.corners[0].shape, 3), np.float32)
@@ -222,17 +224,17 @@ def describe(mesh: Any, clouds: xr.Dataset, boxes: Boxes, globe: bool) -> Any:
     return mesh
 
 
-def vertices(points: NDArray[np.float32]) -> Any:
-    """Wrap points without copying them, with cells far smaller than `pyvista.PolyData`'s."""
+def bare_points(points: Any) -> Any:
+    """Wrap points without copying them, and with no cells."""
     mesh = pv.PolyData()
     mesh.SetPoints(pv.vtk_points(points, deep=False))
-    mesh.SetVerts(_cells_of(1, len(points)))
     return mesh
 
 
 def _cells_of(size: int, points: int) -> Any:
+    """Make cells of so many points each, in a quarter of the memory that PyVista's take."""
     cells = pv.CellArray()
-    cells.SetData(size, numpy_to_vtk(np.arange(points, dtype=np.int32), array_type=VTK_TYPE_INT32))
+    cells.SetData(size, _wrap(np.arange(points, dtype=np.int32), array_type=VTK_TYPE_INT32))
     return cells
 
 
@@ -240,7 +242,7 @@ def _place(mesh: Any, boxes: Boxes, globe: bool) -> None:
     """Keep the points' altitudes, and move them to the globe if asked."""
     points = np.asarray(mesh.points)
     attach(mesh.point_data, {"altitude": points[:, 2].copy()})
-    for start in range(0, len(points) * globe, _BLOCK):
+    for start in range(0, len(points), _BLOCK) if globe else ():
         block = points[start : start + _BLOCK]
         block[:] = boxes.cells.projection.to_globe(block)
 
@@ -248,6 +250,6 @@ def _place(mesh: Any, boxes: Boxes, globe: bool) -> None:
 def attach(data: Any, arrays: dict[str, NDArray[Any]]) -> None:
     """Add arrays without copying them. PyVista's own way refuses a clear sky's empty ones."""
     for name, values in arrays.items():
-        array = numpy_to_vtk(values)
+        array = _wrap(values)
         array.SetName(name)
         data.VTKObject.AddArray(array)

@@ -115,9 +115,17 @@ def one_time(maps: xr.Dataset, time: Any) -> xr.Dataset:
     """Select a map by its position along ``time``, or the one nearest a time."""
     if "time" not in maps.dims:
         return maps
-    if isinstance(time, int | np.integer):
-        return maps.isel(time=time)
-    return maps.sel(time=time, method="nearest")
+    try:
+        if isinstance(time, int | np.integer):
+            return maps.isel(time=time)
+        if isinstance(time, str) and (stamp := pd.Timestamp(time)).tzinfo:
+            time = stamp.tz_convert(None)
+        return maps.sel(time=time, method="nearest")
+    except (IndexError, KeyError, TypeError, ValueError):
+        raise XskyError(
+            f"The time {time!r} selects nothing. Give a number from 0 to {maps.sizes['time'] - 1}, "
+            "or a time such as 2023-07-22T05:00."
+        ) from None
 
 
 def grades(visibility: Floats) -> NDArray[np.int8]:

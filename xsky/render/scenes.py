@@ -85,8 +85,8 @@ def render(
             )
         make_scene, size = partial(MapScene, ds, name), size or (1100, 800)
 
-    plotter = stage.open_plotter(size, off_screen=True if path else None)
     first = plane.one_time(ds, time)
+    plotter = stage.open_plotter(size, off_screen=True if path else None)
     if path is None:
         stage.add_time_slider(plotter, ds, first, make_scene(plotter).show(first).show)
         return plotter

@@ -5,10 +5,11 @@ from typing import Any
 import matplotlib.pyplot as plt
 import numpy as np
 import xarray as xr
+from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.patches import Patch
 
 from xsky.clouds.retrieval import BASE, COVER, GROUND, TOP
-from xsky.clouds.routes import exposure
+from xsky.clouds.routes import exposure, reaches
 from xsky.render import plane
 
 _SKY, _EARTH, _FLIGHT, _DANGER, _UNKNOWN = "#4f86bd", "#6b5b45", "#0b1f4b", "#e53935", "#b596b5"
@@ -29,7 +30,7 @@ def plot_section(section: xr.Dataset, *, ax: Any = None, time: Any = 0) -> Any:
     one = plane.one_time(section, time).compute()
     ax = ax or plt.subplots(figsize=(11, 3.8), layout="constrained")[1]
     km = one["distance"].to_numpy() / 1000
-    edges = np.r_[km[0], (km[1:] + km[:-1]) / 2, km[-1]]
+    edges = reaches(km)
     base, top, ground = (one[name].to_numpy() / 1000 for name in (BASE, TOP, GROUND))
     cover = one[COVER].to_numpy()
     flown = one["altitude"].to_numpy() / 1000 if "altitude" in one else np.full(len(km), np.nan)
@@ -41,12 +42,12 @@ def plot_section(section: xr.Dataset, *, ax: Any = None, time: Any = 0) -> Any:
     ax.pcolormesh(
         edges.repeat(2)[1:-1], np.nan_to_num([base, top]).repeat(2, axis=1),
         np.column_stack([shade, np.nan * shade]).reshape(1, -1)[:, :-1],
-        cmap=plt.cm.colors.LinearSegmentedColormap.from_list("cover", [_SKY, "white"]),  # type: ignore[attr-defined]
+        cmap=LinearSegmentedColormap.from_list("cover", [_SKY, "white"]),
         vmin=-0.15, vmax=1, rasterized=True,
     )  # fmt: skip
     keys = []
     if unknown.any():
-        style = {"facecolor": _UNKNOWN, "hatch": "///", "edgecolor": "white", "linewidth": 0}
+        style: dict[str, Any] = {"fc": _UNKNOWN, "hatch": "///", "ec": "white", "linewidth": 0}
         ax.stairs(height * unknown, edges, fill=True, **style)
         keys.append(Patch(label="unknown", **style))
     floor = min(np.nanmin(np.r_[ground, 0]), 0) - 0.15

@@ -85,8 +85,9 @@ def folders(path: Path) -> tuple[Path, Path]:
 def map_steps(function: Callable[..., Any], ds: xr.Dataset, *arguments: Any) -> list[Any]:
     """Give ``function(one_time, step, *arguments)`` for each time, a Dask task for each chunk."""
     ds = ds if "time" in ds.dims else ds.expand_dims("time")
-    ds = ds.unify_chunks() if ds.chunks else ds.chunk(time=1)
-    ds = ds.chunk({dim: -1 for dim in ds.dims if dim != "time"})
+    lazy = any(data.chunks and "time" in data.dims for data in ds.values())
+    whole = {dim: -1 for dim in ds.dims if dim != "time"}
+    ds = ds.chunk(whole if lazy else whole | {"time": 1}).unify_chunks()
     # Handing each task its own blocks keeps the graph's size in step with the number of times.
     blocks = {n: v.data.to_delayed().ravel() for n, v in ds.variables.items() if v.chunks}
     rest, coords = ds.drop_vars(blocks), [name for name in blocks if name in ds.coords]

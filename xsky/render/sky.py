@@ -148,13 +148,12 @@ class SkyScene:
 
     def draw(self, sprites: Sprites) -> None:
         """Hand sprites to VTK, which draws them in the order given."""
-        mesh = pv.PolyData()
-        mesh.SetPoints(pv.vtk_points(sprites.points, deep=False))
+        mesh = meshes.bare_points(sprites.points)
         meshes.attach(mesh.point_data, {"size": sprites.sizes, "colour": sprites.colours})
         self._mapper.SetInputData(mesh)
         self._actor.SetVisibility(len(sprites.points) > 0)
 
-    def place(self, points: Any) -> Floats:
+    def place(self, points: Any) -> Any:
         """Move rows of x, y and drawn height into the view: on the globe, the centre is on top."""
         points = np.asarray(points, np.float32)
         if not self.look.globe:
@@ -270,7 +269,7 @@ def without_margins(one: xr.Dataset) -> xr.Dataset:
     known = one[COVER].notnull()
     if known.ndim != 2 or (known.sum() < 4):
         return one
-    ends = {dim: np.flatnonzero(known.any(other)) for dim, other in permutations(known.dims)}
+    ends = {dim: np.flatnonzero(known.any([other])) for dim, other in permutations(known.dims)}
     return one.isel({dim: slice(a[0], a[-1] + 1) for dim, a in ends.items() if len(a) > 1})
 
 

@@ -205,7 +205,7 @@ class Viewer:
         self.map.imshow(self._picture, origin="lower", extent=self.scene.cells.bounds)
         self.map.set(autoscale_on=False, xticks=[], yticks=[])
         for places, colour in (self.waypoints, _ROUTE), ([self.point] * bool(self.point), _POINT):
-            north, east = np.reshape(places, (-1, 2)).T  # type: ignore[arg-type]
+            north, east = np.array(places, float).reshape(-1, 2).T
             self.map.plot(
                 *self._on_map({"latitude": north, "longitude": east}), "o", color=colour, mec="k"
             )

@@ -10,6 +10,7 @@ import xarray as xr
 
 from xsky.core.errors import FileError, XskyError
 from xsky.core.grid import grid_dims
+from xsky.core.reports import in_metres
 from xsky.io.results import check_result_path
 from xsky.render.plane import Plane, grades, is_clouds, is_even, time_text
 from xsky.render.series import hours, write_mesh, write_series
@@ -142,7 +143,7 @@ def _add(mesh: Any, name: str, data: xr.DataArray, tail: str = "") -> None:
     if "units" in data.attrs:
         mesh.field_data[f"{name} units"] = _text(str(data.attrs["units"]))
     if name == "visibility":
-        mesh.point_data["fog_grade" + tail] = grades(values)
+        mesh.point_data["fog_grade" + tail] = grades(in_metres(data.variable).to_numpy().ravel())
 
 
 def _text(text: str) -> list[str]:

@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
 import xarray as xr
 
 from xsky.clouds import cloud_params
@@ -47,16 +46,16 @@ def select(clouds: xr.Dataset, time: str | None) -> xr.Dataset:
     from xsky.render.plane import one_time
 
     if time is not None:
-        try:
-            clouds = one_time(
-                clouds, int(time) if time.lstrip("-").isdigit() else pd.Timestamp(time)
-            )
-        except (IndexError, TypeError, ValueError):
-            raise XskyError(
-                f"--time {time} is none of the {clouds.sizes['time']} times. Give a number from 0, "
-                "or a time in UTC such as 2023-07-22T05:00."
-            ) from None
+        clouds = one_time(clouds, int(time) if time.lstrip("-").isdigit() else time)
     return clouds.compute() if clouds.sizes.get("time", 1) == 1 else clouds
+
+
+def default_export(clouds: xr.Dataset, kind: str | None, globe: bool) -> Path:
+    """Name an export, with a suffix that can hold it."""
+    if clouds.sizes.get("time", 1) > 1:
+        return Path("clouds.pvd")
+    volume = ".vts" if globe or clouds["latitude"].ndim > 1 else ".vti"
+    return Path("clouds" + {"outlines": ".vtu", "volume": volume}.get(kind or "", ".vtp"))
 
 
 def check_outputs(paths: Sequence[Path], suffixes: tuple[str, ...], drawn: tuple[str, ...]) -> None:
