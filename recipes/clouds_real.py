@@ -5,7 +5,7 @@
 ctt: height from FY-4A's level-2 top temperature, against its level-2 height.
 goes: the physical retrieval on GOES-16 channels at nine sites, against CLAVR-x.
 point: cover by day and by night, from a year of AGRI channels at one site.
-model: the per-pixel model on the GOES-16 sites, each third of them held out in turn.
+model: the per-pixel model on the GOES-16 sites, held out in thirds and then one by one.
 """
 
 import sys
@@ -74,11 +74,11 @@ def goes_scores(clouds, truth):
     return {"samples": int(error.count()), "top": float(error.mean()), "mask": float(agrees.mean())}
 
 
-def held_out_sites(scene, truth, **options):
+def held_out_sites(scene, truth, folds):
     parts = []
-    for fold in range(3):
-        held = np.arange(scene.sizes["site"]) % 3 == fold
-        model = xsky.clouds.fit(scene.isel(site=~held), truth.isel(site=~held), **options)
+    for fold in range(folds):
+        held = np.arange(scene.sizes["site"]) % folds == fold
+        model = xsky.clouds.fit(scene.isel(site=~held), truth.isel(site=~held))
         clouds = scene.assign_coords(site=scene.site).isel(site=held).sky.cloud_params(model=model)
         parts.append(clouds.drop_vars("parallax_corrected"))
     return xr.concat(parts, "site", data_vars="all", coords="different", compat="equals").sortby(
@@ -102,7 +102,7 @@ def open_point():
         if (name := f"C{number:02}") in table:
             attrs = channel_attrs(wavelength, reflectance=wavelength < 3)
             scene[name] = xr.DataArray(table[name], attrs=attrs)
-    return scene, xr.DataArray(table["T_a"])
+    return scene
 
 
 def day_and_night(scene):
@@ -120,12 +120,11 @@ def main(parts):
         clouds = scene.assign(air_temperature=air).sky.cloud_params()
         print("GOES-16, with air temperature:", goes_scores(clouds, truth))
     if "model" in parts:
-        clouds = held_out_sites(scene, truth).drop_vars("site")
-        print("GOES-16, per-pixel model:", goes_scores(clouds, truth))
+        for folds in 3, 9:
+            clouds = held_out_sites(scene, truth, folds).drop_vars("site")
+            print(f"GOES-16, per-pixel model, {folds} folds:", goes_scores(clouds, truth))
     if "point" in parts:
-        scene, air = open_point()
-        print("AGRI site, climatology:", day_and_night(scene))
-        print("AGRI site, with air temperature:", day_and_night(scene.assign(air_temperature=air)))
+        print("AGRI site:", day_and_night(open_point()))
 
 
 if __name__ == "__main__":

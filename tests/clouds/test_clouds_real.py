@@ -60,7 +60,7 @@ def test_the_retrieval_on_real_goes_channels(recipe):
 
 
 def test_cover_by_night_is_like_that_by_day_on_real_agri_channels(recipe):
-    cover = recipe["day_and_night"](recipe["open_point"]()[0].thin(time=5))
+    cover = recipe["day_and_night"](recipe["open_point"]().thin(time=5))
     assert abs(cover["day"] - cover["night"]) <= 0.15
 
 

@@ -1,4 +1,4 @@
-"""The per-pixel model: small networks that correct the physical retrieval. It runs in NumPy."""
+"""The per-pixel model: small networks, fed the channels and the physical retrieval; in NumPy."""
 
 from collections.abc import Iterator
 
@@ -13,6 +13,8 @@ from xsky.learning.model import Model
 
 #: Metres in one unit of a network's output.
 HEIGHT_UNIT = 4000.0
+#: What an output of zero stands for, in that unit.
+USUAL_TOP = 1.5
 #: Less cover than this is clear sky.
 LEAST_COVER = 0.1
 
@@ -84,7 +86,7 @@ def run(scan: Scan, model: Model) -> Arrays:
         cover = np.where(sun > DAYLIGHT, cover, tested)
     cover[cover < LEAST_COVER] = 0
     learnt = model.preprocessing["labels"]
-    top = (physical + outputs[0] * ("top" in learnt)) * HEIGHT_UNIT
+    top = (USUAL_TOP + outputs[0] if "top" in learnt else physical) * HEIGHT_UNIT
     base = outputs[1] * HEIGHT_UNIT + (0 if "base" in learnt else np.nan)
     top[~(cover > 0)] = np.nan
     return {

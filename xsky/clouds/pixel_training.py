@@ -44,19 +44,19 @@ class PixelLearner(loop.Learner):
         return [torch.optim.AdamW(self.parameters(), 4e-3, weight_decay=0.1)]
 
     def losses(self, *batch: Tensor) -> Iterator[Tensor]:
-        """Yield the error of (feature, cell, pixel) inputs, given the physical tops and labels."""
-        physical, inputs, labels = batch
+        """Yield the error of (feature, cell, pixel) inputs against (cell, label) labels."""
+        inputs, labels = batch
         hidden = inputs.flatten(1)
         for layer, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
             hidden = weight @ (hidden.relu() if layer else hidden) + bias
-        top, base, logit = hidden.unflatten(-1, physical.shape).unbind(1)
+        top, base, logit = hidden.unflatten(-1, inputs.shape[1:]).unbind(1)
         cover = logit.sigmoid()
         share = nn.functional.normalize(cover.detach() + 1e-3, p=1, dim=-1)
         true_top, true_base, true_cover = labels.nan_to_num(-1).T
         mean_cover, target = cover.mean(-1).clamp(1e-5, 1 - 1e-5), true_cover.clamp(0, 1)
         surprise = -target * mean_cover.log() - (1 - target) * (1 - mean_cover).log()
         errors = (
-            (((physical + top) * share).sum(-1) - true_top).abs() * (true_top > 0)
+            (((pixel.USUAL_TOP + top) * share).sum(-1) - true_top).abs() * (true_top > 0)
             + ((base * share).sum(-1) - true_base).abs() * (true_base > 0)
             + (surprise / 2 + (mean_cover - target).abs()) * (true_cover >= 0)
         )
@@ -72,7 +72,7 @@ def train(
     held = np.isin(used[scan], validation)
     if held.all() or not held.any():
         raise XskyError("Too few scans have both channels and labels. Check that they overlap.")
-    physical, flat = inputs[0].copy(), inputs.reshape(len(inputs), -1)
+    flat = inputs.reshape(len(inputs), -1)
     seen = inputs[:, ~held].reshape(len(inputs), -1)
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # inputs never seen
         summary = [f(seen, axis=1) for f in (np.nanmin, np.nanmax, np.nanmean, np.nanstd)]
@@ -86,7 +86,7 @@ def train(
         own = inputs[:, cells]
         if rng is not None:
             own[np.ix_(optional, rng.random(len(cells)) < _DROPPED)] = 0
-        return [physical[cells], own, labels[cells]]
+        return [own, labels[cells]]
 
     trained = loop.train(
         lambda: PixelLearner(len(inputs), width),
