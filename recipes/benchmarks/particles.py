@@ -70,7 +70,7 @@ def build():
 def export():
     with tempfile.TemporaryDirectory() as folder:
         clouds().to_netcdf(Path(folder) / "a.nc")
-        for steps in 4, 24, 72:
+        for steps in 4, 24:
             start = spent()
             said = subprocess.check_output([sys.executable, "-c", EXPORT, str(steps)], cwd=folder)
             peak = int(said.split()[-1]) / 1e3

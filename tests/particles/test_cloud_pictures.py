@@ -138,7 +138,7 @@ def test_one_command_draws_the_real_scan_in_its_own_pattern(data, tmp_path, monk
     options = f"{area} --elevation 90 --azimuth 180 --size 600 600 --budget 300000"
     words = ["clouds", "render", str(file), *options.split(), "-o", "a.png", "-o", "a.vtp"]
     assert CliRunner().invoke(app, words, catch_exceptions=False).exit_code == 0
-    assert (tmp_path / "a.vtp").stat().st_size == pytest.approx(45 * 300_000, rel=0.01)
+    assert (tmp_path / "a.vtp").stat().st_size == pytest.approx(60 * 300_000, rel=0.01)
     grid = xsky.Grid(west=100, east=123.09, south=20, north=40, step=0.05)
     cloudy = xsky.open_agri(file, grid=grid).cloud_top_altitude.squeeze().notnull().values
     white = np.asarray(Image.open("a.png"))[::-1][30:-30, 30:-30].min(axis=-1) > 140

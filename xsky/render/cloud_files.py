@@ -19,7 +19,7 @@ from xsky.render.survey import survey, without_places
 KINDS = {".vtp": "particles", ".vtu": "outlines", ".vti": "volume", ".vts": "volume"}
 
 # Bytes in a file for each particle, box and voxel; voxels before they are compressed.
-_BYTES = {".vtp": 45, ".vtu": 278, ".vti": 5, ".vts": 34}
+_BYTES = {".vtp": 60, ".vtu": 371, ".vti": 7, ".vts": 45}
 
 
 def write_clouds(

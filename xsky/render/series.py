@@ -32,7 +32,7 @@ def write_mesh(mesh: Any, path: Path) -> None:
     with replacing(path) as scratch:
         writer.SetFileName(str(scratch))
         writer.SetInputData(mesh)
-        writer.EncodeAppendedDataOff()
+        writer.SetDataModeToBinary()  # ParaView 5.11 with a recent Expat reads no appended data
         writer.SetHeaderTypeToUInt64()
         writer.SetCompressionLevel(1)
         if path.suffix.lower() in (".vtp", ".vtu"):
