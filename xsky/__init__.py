@@ -1,4 +1,4 @@
-"""Lightning events and visibility maps from sky cameras and weather stations, in xarray.
+"""Lightning events, visibility maps and 3D clouds from cameras, stations and satellites.
 
 Importing xsky registers the ``.sky`` accessor. Everything else is imported on first use.
 """
@@ -31,6 +31,8 @@ if TYPE_CHECKING:
     from xsky.lightning.merge import merge_events
     from xsky.lightning.triangulate import triangulate
     from xsky.workflows.lightning import find_lightning
+    from xsky.workflows.lightning_candidates import export_candidates, open_candidates
+    from xsky.workflows.lightning_watch import watch_lightning
 
 __version__ = VERSION
 __all__ = [
@@ -48,6 +50,7 @@ __all__ = [
     "calibration",
     "clouds",
     "combine_reports",
+    "export_candidates",
     "fetch_dataset",
     "find_lightning",
     "lightning",
@@ -55,6 +58,7 @@ __all__ = [
     "merge_events",
     "open_agri",
     "open_camera",
+    "open_candidates",
     "open_era5",
     "open_events",
     "open_network",
@@ -63,6 +67,7 @@ __all__ = [
     "simulate",
     "triangulate",
     "visibility",
+    "watch_lightning",
     "write_cube",
 ]
 
@@ -79,18 +84,21 @@ _HOMES = {
     "calibrate_from_landmark": "calibration",
     "calibrate_from_sun": "calibration",
     "combine_reports": "gridding",
+    "export_candidates": "workflows.lightning_candidates",
     "fetch_dataset": "io.datasets",
     "find_lightning": "workflows.lightning",
     "load_model": "learning",
     "merge_events": "lightning.merge",
     "open_agri": "io.agri",
     "open_camera": "io.camera",
+    "open_candidates": "workflows.lightning_candidates",
     "open_era5": "io.era5",
     "open_events": "io.events",
     "open_network": "io.network",
     "open_stations": "io.stations",
     "open_strokes": "io.strokes",
     "triangulate": "lightning.triangulate",
+    "watch_lightning": "workflows.lightning_watch",
     "write_cube": "io.cube.write",
 }
 

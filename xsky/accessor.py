@@ -35,6 +35,7 @@ class SkyAccessor:
     panorama = _Method("xsky.core.panorama")
     composite = _Method("xsky.lightning")
     lightning_score = _Method("xsky.lightning")
+    lightning_candidates = _Method("xsky.lightning")
     lightning_events = _Method("xsky.lightning")
     visibility = _Method("xsky.visibility")
 

@@ -11,6 +11,7 @@ from xsky.cli.common import console, errors
 from xsky.cli.demo import demo
 from xsky.cli.grid import grid
 from xsky.cli.ingest import ingest
+from xsky.cli.lightning import app as lightning_model
 from xsky.cli.lightning import lightning
 from xsky.core.errors import XskyError
 from xsky.core.version import VERSION
@@ -19,6 +20,7 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 app.command()(demo)
 app.command()(ingest)
 app.command()(lightning)
+app.add_typer(lightning_model, name="lightning-model")
 for step in bearings.calibrate, bearings.match, bearings.merge, bearings.triangulate:
     app.command()(step)
 app.add_typer(visibility.app, name="visibility")
@@ -31,7 +33,7 @@ app.command()(clouds_3d.view)
 
 @app.callback(invoke_without_command=True)
 def _options(version: Annotated[bool, typer.Option("--version")] = False) -> None:
-    """Lightning events and visibility maps from sky cameras and weather stations."""
+    """Lightning events, visibility maps and 3D clouds from cameras, stations and satellites."""
     if version:
         console.print(f"xsky {VERSION}")
         raise typer.Exit

@@ -15,6 +15,7 @@ _PICTURES = (
     ({"stroke_count"}, "strikes", "plot_matches"),
     ({"peak_current"}, "strikes", "plot_strokes"),
     ({"pulse_count"}, "lightning", "plot_events"),
+    ({"roc_recall"}, "lightning", "plot_roc"),
     ({"lightning_score"}, "lightning", "plot_score"),
     ({"station_count"}, "maps", "plot_maps"),
     ({"predicted", "station"}, "maps", "plot_validation"),
@@ -28,7 +29,7 @@ _PICTURES = (
 
 
 def plot(ds: xr.Dataset, **options: Any) -> Any:
-    """Draw the natural picture of frames, events, a series, reports or maps.
+    """Draw the natural picture of frames, a scene or any result.
 
     Parameters
     ----------
