@@ -34,7 +34,7 @@ def scanned(monkeypatch):
     lengths, scan = [], lightning._scan
     monkeypatch.setattr(lightning_input, "_RUN", 100)
     monkeypatch.setattr(
-        lightning, "_scan", lambda p, gap: lengths.append(len(p.frames)) or scan(p, gap)
+        lightning, "_scan", lambda p, job: lengths.append(len(p.frames)) or scan(p, job)
     )
     return lengths
 

@@ -73,7 +73,7 @@ def test_other_changes_are_not_flashes_and_do_not_hide_one(disturb):
 
 def test_a_gap_between_files_is_not_a_change_of_brightness():
     grey = night(90)
-    grey[30:60] += 40
+    grey[30:60] += glow(80)
     seconds = np.arange(90) / 50 + np.arange(90) // 30 * 600
     assert spans(dataset(grey).sky.lightning_events()) == [(30, 59)]
     assert not spans(dataset(grey, seconds=seconds).sky.lightning_events())

@@ -73,7 +73,8 @@ def test_frames_are_read_again_only_for_flashes_at_the_edges_of_runs(frames, mon
     monkeypatch.setattr(detect, "_look_again", lambda *args: again.extend(args[0]) or look(*args))
     monkeypatch.setattr(xsky.core.frames, "CPU_COUNT", 1)
     assert spans(frames.sky.lightning_events()) == STORM
-    assert again == [((0, 1),)]  # the very first frame has nothing before it to stand out from
+    # The very first frame has nothing before it to stand out from.
+    assert [shot.lit for shots in again for shot in shots] == [0]
 
 
 def test_the_score_is_lazy_and_the_same_in_pieces(frames, monkeypatch):

@@ -19,3 +19,4 @@ def test_recall_false_and_stray_frames(data, tmp_path):
     assert int(scores["recall"].removesuffix("/70")) >= 66
     assert float(scores["false frames"].rstrip("%")) <= 0.1
     assert float(scores["stray frames"].rstrip("%")) <= 5
+    assert float(scores["look-alike frames"].rstrip("%")) < 18

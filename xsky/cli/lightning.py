@@ -1,12 +1,26 @@
-"""``xsky lightning``."""
+"""``xsky lightning``, and ``xsky lightning-model`` to train its second stage."""
 
+import signal
+from contextlib import suppress
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+import xsky
 from xsky.cli import common
 from xsky.io.results import check_result_path
+
+if TYPE_CHECKING:
+    from xsky.workflows.lightning import Batch
+
+app = typer.Typer(no_args_is_help=True, help="Train lightning rejection on your own camera.")
+
+Gap = Annotated[float, typer.Option(help="The most seconds between a flash's pulses.")]
+Labelled = Annotated[
+    list[Path],
+    typer.Argument(help="Folders from 'export', or their tables, with labels filled in."),
+]
 
 
 def lightning(
@@ -17,7 +31,13 @@ def lightning(
     report: Annotated[
         Path | None, typer.Option(help="The HTML report; by default, beside the table.")
     ] = None,
-    gap: Annotated[float, typer.Option(help="The most seconds between a flash's pulses.")] = 0.3,
+    gap: Gap = 0.3,
+    model: Annotated[
+        Path | None, typer.Option(help="From 'xsky lightning-model fit'; none is needed.")
+    ] = None,
+    watch: Annotated[
+        bool, typer.Option("--watch", help="Follow a recorder's folder until stopped.")
+    ] = False,
     camera: common.CameraOption = None,
     start: common.StartOption = None,
     timezone: common.TimezoneOption = None,
@@ -32,26 +52,157 @@ def lightning(
 
     report = report or output.with_name(f"{output.stem}.html")
     check_result_path(report, (".html", ".htm"))
-    with common.computing(workers, scheduler), common.progress("Finding lightning") as progress:
-        batch = find_lightning(
-            common.one_source(sources),
-            output,
-            gap=gap,
-            camera=camera,
-            start=start,
-            timezone=timezone,
-            period=common.parse_period(period),
-            pattern=pattern,
-            frame_rate=frame_rate,
-            progress=progress,
-        )
+    source = common.one_source(sources)
+    options = _reading(camera, start, timezone, period, pattern, frame_rate)
+    options |= {"gap": gap, "model": model}
+    with common.computing(workers, scheduler):
+        if watch:
+            _watch(source, output, report, options)
+            return
+        with common.progress("Finding lightning") as progress:
+            batch = find_lightning(source, output, progress=progress, **options)
+    _write_report(batch, report)
+    _finish(batch.errors, f"Flashes: {batch.events.sizes['event']:,}. Wrote {output} and {report}.")
 
+
+@app.command()
+def export(
+    sources: common.Sources,
+    output: Annotated[Path, typer.Option("--output", "-o", help="A new folder.")] = Path(
+        "candidates"
+    ),
+    gap: Gap = 0.3,
+    camera: common.CameraOption = None,
+    start: common.StartOption = None,
+    timezone: common.TimezoneOption = None,
+    period: common.PeriodOption = None,
+    pattern: common.PatternOption = None,
+    frame_rate: common.FrameRateOption = None,
+    workers: common.WorkersOption = None,
+    scheduler: common.SchedulerOption = None,
+) -> None:
+    """Write every candidate's pictures, and a table whose label column is yours to fill in."""
+    from xsky.workflows.lightning_candidates import PAGE, TABLE, export_candidates
+
+    options = _reading(camera, start, timezone, period, pattern, frame_rate)
+    with common.computing(workers, scheduler), common.progress("Finding candidates") as progress:
+        count, errors = export_candidates(
+            common.one_source(sources), output, gap=gap, progress=progress, **options
+        )
+    advice = f"Look at {output / PAGE}, and label each 1 (lightning) or 0 in {output / TABLE}."
+    _finish(errors, f"Candidates: {count:,}. {advice}")
+
+
+@app.command()
+def fit(
+    candidates: Labelled,
+    output: Annotated[Path, typer.Option("--output", "-o", help="The model file.")] = Path(
+        "lightning.safetensors"
+    ),
+    backbone: Annotated[str, typer.Option(help="A torchvision classifier.")] = "densenet161",
+    inputs: Annotated[
+        Literal["composite", "single"], typer.Option(help="Three frames, or one to compare.")
+    ] = "composite",
+    size: Annotated[int, typer.Option(help="Pixels a side of the networks' input.")] = 224,
+    thresholds: Annotated[tuple[float, float], typer.Option(help="Of each stage.")] = (0.38, 0.9),
+    epochs: Annotated[int, typer.Option(help="Of the first stage.")] = 175,
+    second_epochs: Annotated[int, typer.Option(help="Of the second stage.")] = 25,
+    batch_size: Annotated[int, typer.Option(help="Candidates in a step.")] = 32,
+    hold_out: Annotated[str, typer.Option(help="Blocks to score on: 1D, 30min, random.")] = "auto",
+    seed: Annotated[int, typer.Option(help="For all that is random.")] = 0,
+    device: Annotated[str | None, typer.Option(help="cpu or cuda; by default, a GPU.")] = None,
+    checkpoint: Annotated[Path | None, typer.Option(help="A folder to resume from.")] = None,
+) -> None:
+    """Train a deep network and a small one on labelled candidates."""
+    from xsky.workflows.lightning_candidates import open_candidates
+
+    check_result_path(output, (".safetensors",))
+    model = xsky.lightning.fit(
+        open_candidates(candidates),
+        backbone=backbone,
+        inputs=inputs,
+        size=size,
+        thresholds=thresholds,
+        epochs=epochs,
+        second_epochs=second_epochs,
+        batch_size=batch_size,
+        hold_out=hold_out,
+        seed=seed,
+        device=device,
+        checkpoint=checkpoint,
+    )
+    model.save(output)
+    held_out = _describe(model.training["held_out"], model.scores)
+    common.console.print(f"Held out, {held_out}\nWrote {output}.")
+
+
+@app.command()
+def score(
+    candidates: Labelled,
+    model: Annotated[Path, typer.Option(help="From 'fit', on other candidates.")],
+    plot: Annotated[Path | None, typer.Option(help="ROC curves: .png, .pdf or .svg.")] = None,
+) -> None:
+    """Score a model on labelled candidates."""
+    from xsky.lightning.learned import flat_scores
+    from xsky.workflows.lightning_candidates import open_candidates, write_roc
+
+    if plot:
+        check_result_path(plot, (".png", ".pdf", ".svg"))
+    scores = xsky.lightning.score(open_candidates(candidates), model)
+    common.console.print(f"On {_describe(int(scores['count']), flat_scores(scores))}")
+    if plot:
+        write_roc(scores, plot)
+        common.console.print(f"Wrote {plot}.")
+
+
+def _describe(count: int, scores: dict[str, Any]) -> str:
+    lines = (
+        f"  {name}: recall {scores[f'{key}recall']:.1%}, false {scores[f'{key}false_rate']:.1%}, "
+        f"F1 {scores[f'{key}f1']:.2f}, area under the ROC {scores[f'{key}auc']:.2f}"
+        for name, key in (("first stage", "first_"), ("both stages", ""))
+    )
+    return "\n".join([f"{count:,} candidates:", *lines])
+
+
+def _watch(source: Any, output: Path, report: Path, options: dict[str, Any]) -> None:
+    from xsky.workflows.lightning_watch import watch_lightning
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    common.console.print(f"Watching for new files, and writing {output}. Stop with Ctrl-C.")
+    count, told = -1, set[str]()
+    with suppress(KeyboardInterrupt):
+        for batch in watch_lightning(source, output, **options):
+            new = [str(error) for error in batch.errors if str(error) not in told]
+            told.update(new)
+            for error in new:
+                common.errors.print(f"Left out {error}", style="red")
+            if new or batch.events.sizes["event"] != count:
+                common.console.print(f"Flashes: {(count := batch.events.sizes['event']):,}.")
+                _write_report(batch, report)
+
+
+def _write_report(batch: "Batch", path: Path) -> None:
     from xsky.render.report import write_report
     from xsky.workflows.lightning_report import report_sections
 
-    write_report(report, "Lightning", report_sections(batch))
-    for error in batch.errors:
+    write_report(path, "Lightning", report_sections(batch))
+
+
+def _finish(errors: list[xsky.FileError], message: str) -> None:
+    for error in errors:
         common.errors.print(f"Left out {error}", style="red")
-    common.console.print(f"Flashes: {batch.events.sizes['event']:,}. Wrote {output} and {report}.")
-    if batch.errors:
+    common.console.print(message)
+    if errors:
         raise typer.Exit(1)
+
+
+def _reading(
+    camera: Path | None,
+    start: str | None,
+    timezone: str | None,
+    period: str | None,
+    pattern: str | None,
+    frame_rate: float | None,
+) -> dict[str, Any]:
+    times = {"start": start, "timezone": timezone, "period": common.parse_period(period)}
+    return times | {"camera": camera, "pattern": pattern, "frame_rate": frame_rate}

@@ -1,6 +1,15 @@
 """Finding lightning in camera frames. docs/lightning.md describes the method."""
 
-from xsky.lightning.detect import lightning_events
+from xsky.lightning.detect import lightning_candidates, lightning_events
+from xsky.lightning.fitting import fit
+from xsky.lightning.learned import score
 from xsky.lightning.per_frame import composite, lightning_score
 
-__all__ = ["composite", "lightning_events", "lightning_score"]
+__all__ = [
+    "composite",
+    "fit",
+    "lightning_candidates",
+    "lightning_events",
+    "lightning_score",
+    "score",
+]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import dask
@@ -11,13 +12,15 @@ import xarray as xr
 from xsky.core.camera import site_coords
 from xsky.core.clock import clock_of
 from xsky.core.errors import XskyError
-from xsky.core.frames import Frame, image_of, map_frames, map_runs
+from xsky.core.frames import DIMS, Frame, image_of, map_frames, map_runs
 from xsky.core.lens import check_number
 from xsky.core.source import Pixels, Positions
 from xsky.core.threads import one_thread
+from xsky.learning.model import as_model
 from xsky.lightning.events import as_event, events_dataset
-from xsky.lightning.flashes import Flash, Pairs
-from xsky.lightning.locate import Sighting, locate
+from xsky.lightning.flashes import Flash, Shots
+from xsky.lightning.learned import TASK, ModelLike
+from xsky.lightning.looking import COMPOSITE_SIZE, Inspector, Sighting, decode_composite
 from xsky.lightning.scan import Scan, scan
 from xsky.lightning.screen import Screen, Ticks, find_breaks
 from xsky.lightning.view import View
@@ -28,7 +31,9 @@ GAP = 0.3
 _RUNS_AT_ONCE = 512  # each hands back under a megabyte
 
 
-def lightning_events(ds: xr.Dataset, *, gap: float = GAP) -> xr.Dataset:
+def lightning_events(
+    ds: xr.Dataset, *, gap: float = GAP, model: ModelLike | None = None
+) -> xr.Dataset:
     """Find every flash in the frames, with its time and bearing.
 
     This reads all the frames, on Dask's current scheduler. It needs no training or thresholds.
@@ -39,6 +44,9 @@ def lightning_events(ds: xr.Dataset, *, gap: float = GAP) -> xr.Dataset:
         Frames, as `xsky.open_camera` gives them; they may be sliced, cropped or edited.
     gap
         The most seconds from one pulse's last lit frame to the next one's first, within a flash.
+    model
+        From `xsky.lightning.fit`, or its path. It judges the candidates in place of the physical
+        second stage, and adds a ``probability``.
 
     Returns
     -------
@@ -58,16 +66,44 @@ def lightning_events(ds: xr.Dataset, *, gap: float = GAP) -> xr.Dataset:
     >>> [flash[name].item() for name in ("kind", "first_frame", "last_frame", "column")]
     ['channel', 5, 8, 60.0]
     """
+    return _find(ds, gap, Inspector(model=None if model is None else as_model(model, TASK)))[0]
+
+
+def lightning_candidates(ds: xr.Dataset, *, gap: float = GAP) -> xr.Dataset:
+    """Find all that passes the screen, lightning or not, to be labelled for `xsky.lightning.fit`.
+
+    Returns
+    -------
+    xarray.Dataset
+        Events as from `lightning_events`, each with its three-frame ``composite``, the default
+        second stage's ``objection`` (empty for lightning), and a ``label`` of NaN to fill in.
+    """
+    events, sightings = _find(ds, gap, Inspector(candidates=True))
+    composites = np.array([decode_composite(seen.composite) for seen in sightings], np.uint8)
+    return as_candidates(events, composites.reshape(-1, COMPOSITE_SIZE, COMPOSITE_SIZE, 3), np.nan)
+
+
+def as_candidates(events: xr.Dataset, composites: Any, labels: Any) -> xr.Dataset:
+    """Give events their composites and labels."""
+    text = "brightness of the frames before (red), at (green) and after (blue) the best"
+    meaning = {"long_name": "1 for lightning, and 0 for anything else"}
+    return events.assign(
+        composite=(("event", *DIMS[1:]), composites, {"long_name": text}),
+        label=("event", np.full(len(composites), labels, float), meaning),
+    )
+
+
+def _find(ds: xr.Dataset, gap: float, inspector: Inspector) -> tuple[xr.Dataset, list[Sighting]]:
     check_gap(gap)
     image = image_of(ds)
     view, times = View.of(image), ticks_of(image)
     fresh = find_breaks(times)
     step = int(np.median(np.diff(times))) if len(times) > 1 else 0
-    runs = map_runs(partial(_scan_run, view, np.flatnonzero(fresh), step, gap), image)
+    runs = map_runs(partial(_scan_run, inspector, view, np.flatnonzero(fresh), step, gap), image)
 
     screen, start = Screen(gap), 0
     flashes: list[Flash] = []
-    sightings: dict[Pairs, Sighting] = {}
+    sightings: dict[Shots, Sighting] = {}
     for batch in range(0, len(runs), _RUNS_AT_ONCE):
         for result in dask.compute(*runs[batch : batch + _RUNS_AT_ONCE]):
             held = slice(start, start + len(result.summary))
@@ -75,7 +111,8 @@ def lightning_events(ds: xr.Dataset, *, gap: float = GAP) -> xr.Dataset:
             sightings |= result.sightings_from(start)
             start = held.stop
     flashes += screen.finish()
-    sightings |= _look_again([f.pairs for f in flashes if f.pairs not in sightings], image, view)
+    unseen = [flash.shots for flash in flashes if flash.shots not in sightings]
+    sightings |= _look_again(unseen, image, view, inspector)
 
     sources = _labels(image, "source", "")
     source_frames = _labels(image, "source_frame", np.arange(len(times)))
@@ -83,14 +120,17 @@ def lightning_events(ds: xr.Dataset, *, gap: float = GAP) -> xr.Dataset:
     def label(position: int) -> tuple[int, str, int]:
         return times[position], sources[position], source_frames[position]
 
-    events = (as_event(flash, sightings[flash.pairs], label) for flash in flashes)
-    return events_dataset(
+    seen = [sightings[flash.shots] for flash in flashes]
+    events = [as_event(*both, label, inspector) for both in zip(flashes, seen, strict=True)]
+    table = events_dataset(
         [event for event in events if event],
         clock=clock_of(image),
         site=site_coords(image),
         gap=gap,
+        inspector=inspector,
         history=ds.attrs.get("history", ""),
     )
+    return table, list(compress(seen, events))
 
 
 def check_gap(gap: float) -> None:
@@ -114,6 +154,7 @@ def _labels(image: xr.DataArray, name: str, default: Any) -> Any:
 
 
 def _scan_run(
+    inspector: Inspector,
     view: View,
     breaks: Positions,
     step: int,
@@ -121,22 +162,26 @@ def _scan_run(
     frames: Iterator[Frame],
     positions: Positions,
 ) -> Scan:
-    return scan(frames, step * np.arange(len(positions)), np.isin(positions, breaks), view, gap)
+    times, fresh = step * np.arange(len(positions)), np.isin(positions, breaks)
+    return scan(frames, times, fresh, view, gap, inspector)
 
 
-def _look_again(wanted: list[Pairs], image: xr.DataArray, view: View) -> dict[Pairs, Sighting]:
+def _look_again(
+    wanted: list[Shots], image: xr.DataArray, view: View, inspector: Inspector
+) -> dict[Shots, Sighting]:
     """Locate the flashes that no run saw whole, reading only their own frames."""
     if not wanted:
         return {}
-    positions = np.unique(np.concatenate(wanted))
+    positions = np.unique(np.concatenate([inspector.needs(shots) for shots in wanted]))
     pictures = map_frames(_rgb, image, shape=image.shape[1:], dtype=np.uint8, positions=positions)
     blocks, edges = pictures.to_delayed().ravel(), np.cumsum([0, *pictures.chunks[0]])
-    shared_view = dask.delayed(view, traverse=False)
+    shared = [dask.delayed(item, traverse=False) for item in (view, inspector)]
     tasks = []
-    for pairs in wanted:
-        owners = np.unique(np.searchsorted(edges, np.searchsorted(positions, pairs), "right") - 1)
+    for shots in wanted:
+        needed = np.searchsorted(positions, inspector.needs(shots))
+        owners = np.unique(np.searchsorted(edges, needed, "right") - 1)
         held = np.concatenate([positions[edges[owner] : edges[owner + 1]] for owner in owners])
-        tasks.append(dask.delayed(_look)(pairs, held, list(blocks[owners]), shared_view))
+        tasks.append(dask.delayed(_look)(shots, held, list(blocks[owners]), *shared))
     return dict(zip(wanted, dask.compute(*tasks), strict=True))
 
 
@@ -144,7 +189,9 @@ def _rgb(frame: Frame) -> Pixels:
     return frame.rgb()
 
 
-def _look(pairs: Pairs, held: Positions, blocks: list[Pixels], view: View) -> Sighting:
+def _look(
+    shots: Shots, held: Positions, blocks: list[Pixels], view: View, inspector: Inspector
+) -> Sighting:
     pictures = dict(zip(held, (picture for block in blocks for picture in block), strict=True))
     with one_thread():
-        return locate(pairs, pictures.__getitem__, view)
+        return inspector.look(shots, pictures.__getitem__, view)

@@ -18,7 +18,7 @@ from xsky.core.errors import XskyError
 from xsky.core.lens import check_choice, check_number
 from xsky.learning.model import Model, prefixed
 from xsky.learning.splits import FOLDS, time_folds, validation_fold
-from xsky.lightning.learned import STAGES, TASK, labelled, prepare, score
+from xsky.lightning.learned import TASK, flat_scores, labelled, prepare, score
 from xsky.lightning.looking import COMPOSITE_SIZE
 
 Values = NDArray[Any]
@@ -124,13 +124,7 @@ def fit(
         arrays=prefixed("first", weights(first.learner))
         | prefixed("second", weights(second.learner)),
     )
-    held_out = score(known.isel(event=test), model)
-    scores = {
-        prefix + str(name): values.sel(stage=stage).to_numpy().tolist()
-        for prefix, stage in zip(("first_", ""), STAGES, strict=True)
-        for name, values in held_out.items()
-    }
-    return replace(model, scores=scores)
+    return replace(model, scores=flat_scores(score(known.isel(event=test), model)))
 
 
 def _split(known: xr.Dataset, labels: Values, hold_out: Any, seed: int) -> list[Values]:

@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from xsky.lightning.measure import MEASURES, SCORES
+from xsky.lightning.rejection import Course
 from xsky.lightning.tiles import GLOW, LINE, UNIT
 
 SECOND = 10**9
@@ -17,8 +18,21 @@ _LONGEST_PULSE = 3 * SECOND  # thrice a long flash, to leave room for slow motio
 #: What is known of a frame once it is scored. `fresh` marks one with no frame just before it.
 SCORED = np.dtype([("time", np.int64), ("fresh", bool), ("measures", MEASURES), ("scores", SCORES)])
 
-#: Lit frames, each with an unlit one from beside its pulse, as positions along time.
-Pairs = tuple[tuple[int, int], ...]
+
+class Shot(NamedTuple):
+    """Positions along time: a lit frame, an unlit one beside its pulse, and its own neighbours."""
+
+    lit: int
+    unlit: int
+    before: int
+    after: int
+
+    def moved(self, frames: int) -> "Shot":
+        """Give the same shot, for a recording that begins `frames` earlier."""
+        return Shot(*(int(position + frames) for position in self))
+
+
+Shots = tuple[Shot, ...]
 
 
 @dataclass(frozen=True)
@@ -27,12 +41,12 @@ class Flash:
 
     first: int
     last: int
-    pulse_count: int
     score: float
     #: Whether thin lines are the only sign of it, so that it needs a channel to be believed.
     only_lines: bool
-    #: The frames that best show a channel and a glow, in that order, or one pair for both.
-    pairs: Pairs
+    #: The frames that best show a channel, the widest light and a glow, as far as those differ.
+    shots: Shots
+    course: Course
 
 
 def group(
@@ -73,20 +87,38 @@ def _flash(rows: NDArray[np.void], start: int, onsets: NDArray[Any], lasts: NDAr
     clarity, starts = rows["measures"]["clarity"], np.setdiff1d(lit, lit + 1)
     # A stroke may dazzle the camera, and show its channel only in the frame after.
     fading = np.union1d(lit, lit[:-1][clarity[lit[:-1], GLOW] > _DAZZLING] + 1)
-    bests = fading[clarity[fading, LINE].argmax()], lit[clarity[lit, GLOW].argmax()]
-    pairs = []
-    for best in dict.fromkeys(bests if clarity[bests[0], LINE] else bests[1:]):
+    thin, glow = fading[clarity[fading, LINE].argmax()], lit[clarity[lit, GLOW].argmax()]
+    # The brightest thing may prove to be a lamp, so any far wider light is looked at too.
+    measures = rows["measures"][onsets]
+    widths = measures["net"].clip(0) ** 2.0 / measures["rose"][:, GLOW].clip(1)
+    wider = widths.max() > 4 * widths[onsets <= glow][-1]
+    bests = [thin] * bool(clarity[thin, LINE]) + [onsets[widths.argmax()]] * bool(wider)
+    bests = [best for best in bests if best != glow] + [glow]
+
+    def following(position: int) -> int:
+        return position + (position + 1 < len(rows) and not rows["fresh"][position + 1])
+
+    shots = []
+    for best in dict.fromkeys(bests):
         begins = starts[starts <= best][-1]
         # A pulse at the very start of a recording has an unlit frame only after it.
-        unlit = np.setdiff1d(lit + 1, lit)[0] if rows["fresh"][begins] else begins - 1
-        pairs.append((start + int(best), start + int(min(unlit, len(rows) - 1))))
+        ends = np.setdiff1d(lit, lit - 1)[0]
+        unlit = following(ends) if rows["fresh"][begins] else begins - 1
+        before = best - (not rows["fresh"][best])
+        shots.append(Shot(best, unlit, before, following(best)).moved(start))
+    # A rise that takes several frames is one pulse.
+    pulse_count = 1 + int((np.diff(onsets) > 1).sum())
+    seen = rows[lit[0] : following(lit[-1]) + 1]
+    seconds = (rows["time"][lit[-1]] - rows["time"][lit[0]]) / SECOND
+    course = Course.of(seen["measures"], seconds, pulse_count)
+    if np.diff(seen["time"]).max(initial=0) > SECOND:  # among stills, nothing is seen to move
+        course = course._replace(travel=0, line_travel=0)
     scores = rows["scores"]["alone"][onsets].max(axis=0)
     return Flash(
         first=start + int(lit[0]),
         last=start + int(lit[-1]),
-        # A rise that takes several frames is one pulse.
-        pulse_count=1 + int((np.diff(onsets) > 1).sum()),
         score=float(scores.max()),
         only_lines=bool(scores[GLOW] < 1),
-        pairs=tuple(pairs),
+        shots=tuple(shots),
+        course=course,
     )

@@ -83,6 +83,15 @@ def score(candidates: xr.Dataset, model: ModelLike) -> xr.Dataset:
     return describe(scores, title="Scores of a lightning model", call="lightning.score()")
 
 
+def flat_scores(scores: xr.Dataset) -> dict[str, Any]:
+    """Give what `score` gave as a model keeps it: ``f1`` for both stages, and ``first_f1``."""
+    return {
+        prefix + str(name): values.sel(stage=stage).to_numpy().tolist()
+        for prefix, stage in zip(("first_", ""), STAGES, strict=True)
+        for name, values in scores.items()
+    }
+
+
 def labelled(candidates: xr.Dataset, *, least: int) -> xr.Dataset:
     """Keep the candidates that have a label, which becomes a boolean."""
     if not isinstance(candidates, xr.Dataset) or not {"composite", "label"} <= set(candidates):

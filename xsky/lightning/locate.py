@@ -1,6 +1,6 @@
 """Finding where a flash is, from the whole of a lit frame and an unlit one."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -8,28 +8,27 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from xsky.core.lens import wrap
+from xsky.core.lens import turn, wrap
 from xsky.core.panorama import Unwrap
 from xsky.core.source import Pixels
 from xsky.lightning.channel import find_channel
-from xsky.lightning.flashes import Pairs
+from xsky.lightning.flashes import Shot
 from xsky.lightning.view import View
 
-_GLOW_SPAN = 240  # pixels to which a glow is shrunk
 _PANORAMA = 48, 360
 _EVEN = 0.65  # a glow fills the sky if three quarters of its columns reach this share of the peak
-_THUMBNAIL_SPAN = 240
+# The standard deviation of a bearing, as a share of the flash's range. A channel may wander on
+# below its last seen end; a level one may end anywhere; and clouds shift a glow's peak.
+_FOOT, _LEVEL, _GLOW = 0.05, 12**-0.5, 0.15
 
 Values = NDArray[Any]
 
 
 @dataclass(frozen=True)
-class Sighting:
+class Place:
     """What a flash looks like, and where it is. Whatever is not known is NaN."""
 
     kind: Literal["channel", "glow"]
-    #: Which of the flash's pairs of frames this was seen in.
-    pair: int = 0
     column: float = np.nan
     row: float = np.nan
     column_min: float = np.nan
@@ -37,31 +36,25 @@ class Sighting:
     azimuth: float = np.nan
     azimuth_min: float = np.nan
     azimuth_max: float = np.nan
-    #: A JPEG, if one was asked for.
-    thumbnail: bytes = b""
+    azimuth_uncertainty: float = np.nan
+    elevation: float = np.nan
 
 
 def locate(
-    pairs: Pairs, picture: Callable[[int], Pixels], view: View, *, thumbnail: bool = False
-) -> Sighting:
-    """Look for a channel in each pair of frames, and failing that a glow in the last.
+    shots: Sequence[Shot], picture: Callable[[int], Pixels], view: View
+) -> tuple[int, Place]:
+    """Look for a channel in each shot, and failing that a glow in the last; and say which it was.
 
     `picture` gives the RGB frame at a position.
     """
-    for number, (position, unlit_position) in enumerate(pairs):  # noqa: B007
-        rgb = picture(position)
-        lit = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)
-        unlit = cv2.cvtColor(picture(unlit_position), cv2.COLOR_RGB2GRAY)
+    for number, shot in enumerate(shots):
+        lit, unlit = (cv2.cvtColor(picture(at), cv2.COLOR_RGB2GRAY) for at in shot[:2])
         if channel := find_channel(lit, unlit, view):
-            sighting = _place_channel(*channel, view)
-            break
-    else:
-        sighting = _place_glow(lit, unlit, view)
-    jpeg = _thumbnail(rgb, sighting, view) if thumbnail else b""
-    return replace(sighting, pair=number, thumbnail=jpeg)
+            return number, _place_channel(*channel, view)
+    return number, _place_glow(lit, unlit, view)
 
 
-def _place_channel(rows: Values, columns: Values, weights: Values, view: View) -> Sighting:
+def _place_channel(rows: Values, columns: Values, weights: Values, view: View) -> Place:
     """Place a channel at its lowest end if it descends, and otherwise at its middle."""
     x, y = view.x[columns].astype(float), view.y[rows].astype(float)
     across, down = x, y
@@ -70,19 +63,19 @@ def _place_channel(rows: Values, columns: Values, weights: Values, view: View) -
         offset = (x - lens.centre[0]) + 1j * (y - lens.centre[1])
         down = np.abs(offset)
         across = np.angle(offset / np.average(offset, weights=weights)) * down.mean()
-    if np.ptp(down) > 0.5 * np.ptp(across):
+    if descends := np.ptp(down) > 0.5 * np.ptp(across):
         weights = weights * (down >= down.max() - max(0.02 * np.ptp(down), 2))
     else:
         distance = np.abs(across - np.average(across, weights=weights))
         weights = weights * (distance <= distance.min() + 2)
     column, row = np.average(x, weights=weights), np.average(y, weights=weights)
-    sighting = Sighting("channel", 0, column, row, x.min(), x.max())
-    return _with_azimuths(sighting, x, y, view)
+    place = Place("channel", column, row, x.min(), x.max())
+    return _with_azimuths(place, x, y, view, _FOOT if descends else _LEVEL)
 
 
-def _place_glow(lit: Values, unlit: Values, view: View) -> Sighting:
+def _place_glow(lit: Values, unlit: Values, view: View) -> Place:
     """Place a glow at the peak of the columns' gains in brightness."""
-    step = max(round(view.span / _GLOW_SPAN), 1)
+    step = view.step
     x, y, sky = view.x[::step], view.y[::step], view.sky[::step, ::step] > 0
     gain = lit[::step, ::step] - unlit[::step, ::step].astype(np.float32)
     # Where the sensor is full, as it is around the sun, the gain is more than it shows.
@@ -103,7 +96,7 @@ def _place_glow(lit: Values, unlit: Values, view: View) -> Sighting:
     profile = smooth(gain.sum(axis=0)) / np.maximum(heights, heights.max() / 2)
     floor, peak = np.percentile(profile[heights >= heights.max() / 2], 25), int(profile.argmax())
     if floor >= _EVEN * profile[peak] or profile[peak] <= 0:
-        return Sighting("glow")
+        return Place("glow")
 
     # Counting columns from the dimmest one keeps a glow across north in one piece.
     shift = int(profile.argmin()) if lens else 0
@@ -114,34 +107,38 @@ def _place_glow(lit: Values, unlit: Values, view: View) -> Sighting:
     first, last = np.flatnonzero(share >= 0.5)[[0, -1]]
     level = int(gain[:, (top + shift) % len(share)].sum(axis=1).argmax())
     if lens:
-        azimuth, low, high = wrap(np.array([middle, first, last]) + shift)
-        column, row = map(float, lens.pixel(azimuth, unwrap.elevation[level]))
-        return Sighting("glow", 0, column, row, azimuth=azimuth, azimuth_min=low, azimuth_max=high)
+        azimuths = np.array([middle, first, last]) + shift
+        columns, rows = lens.pixel(azimuths, unwrap.elevation[level])
+        place = Place("glow", float(columns[0]), float(rows[0]))
+        return _with_range(place, first - middle, last - middle, view, _GLOW)
     ends = np.sort(x[[first, last]]).astype(float)
     column = float(np.interp(middle, np.arange(len(x)), x))
-    sighting = Sighting("glow", 0, column, float(y[level]), ends[0], ends[1])
-    return _with_azimuths(sighting, ends, np.full(2, sighting.row), view)
+    place = Place("glow", column, float(y[level]), ends[0], ends[1])
+    return _with_azimuths(place, ends, np.full(2, place.row), view, _GLOW)
 
 
-def _with_azimuths(sighting: Sighting, x: Values, y: Values, view: View) -> Sighting:
-    """Add the azimuth of a sighting's place, and the range of the pixels `x`, `y` around it."""
+def _with_azimuths(place: Place, x: Values, y: Values, view: View, doubt: float) -> Place:
+    """Add a place's direction, and the range of the pixels `x`, `y` around it."""
     if (lens := view.camera.lens) is None:
-        return sighting
-    azimuth = float(lens.direction(sighting.column, sighting.row, view.camera.size)[0])
-    turns = (lens.direction(x, y, view.camera.size)[0] - azimuth + 180) % 360 - 180
-    low, high = wrap(azimuth + np.array([min(turns.min(), 0), max(turns.max(), 0)]))
-    return replace(sighting, azimuth=azimuth, azimuth_min=low, azimuth_max=high)
+        return place
+    azimuth = lens.direction(place.column, place.row, view.camera.size)[0]
+    turns = turn(azimuth, lens.direction(x, y, view.camera.size)[0])
+    return _with_range(place, turns.min(), turns.max(), view, doubt)
 
 
-def _thumbnail(rgb: Pixels, sighting: Sighting, view: View) -> bytes:
-    """Shrink a frame, and ring the flash's place in it."""
-    small: Values = rgb
-    while np.sqrt(small.size / 3) > 1.5 * _THUMBNAIL_SPAN:  # halving is OpenCV's quick case
-        even = small[: len(small) // 2 * 2, : small.shape[1] // 2 * 2]
-        small = cv2.resize(even, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
-    small = cv2.cvtColor(small, cv2.COLOR_RGB2BGR)
-    if np.isfinite(sighting.column):
-        index = np.abs(view.x - sighting.column).argmin(), np.abs(view.y - sighting.row).argmin()
-        column, row = (round(at * len(small) / len(rgb)) for at in index)
-        cv2.circle(small, (column, row), 9, (74, 213, 255), 1, cv2.LINE_AA)
-    return cv2.imencode(".jpg", small, [cv2.IMWRITE_JPEG_QUALITY, 80])[1].tobytes()
+def _with_range(place: Place, left: float, right: float, view: View, doubt: float) -> Place:
+    """Add a place's direction, given the degrees from there to each end of the flash."""
+    assert view.camera.lens is not None
+    pixel = np.abs(np.diff(view.x)).mean()
+    columns, rows = place.column + pixel * np.eye(3)[1], place.row + pixel * np.eye(3)[2]
+    azimuths, elevations = view.camera.lens.direction(columns, rows, view.camera.size)
+    low, high = wrap(azimuths[0] + np.array([min(left, 0), max(right, 0)]))
+    errors = view.camera.bearing_error, doubt * (right - left), *turn(azimuths[0], azimuths[1:])
+    return replace(
+        place,
+        azimuth=float(azimuths[0]),
+        azimuth_min=low,
+        azimuth_max=high,
+        azimuth_uncertainty=float(np.linalg.norm(errors)),
+        elevation=float(elevations[0]),
+    )

@@ -27,6 +27,7 @@ _TRAVEL = 3  # tiles between a fall and a rise that are taken for one moving thi
 _WORST = 96  # the percentile taken for the worst motion, which leaves room for a flash's flicker
 _FADED = 0.1  # the share of its rise at which a pulse ends
 _CLEAR_LINE = 16 * UNIT
+_SIGNIFICANT = 4  # times a tile's noise
 
 # Arrays are (y, x, time) here, so that NumPy's inner loops are long whichever way they shift.
 Field = NDArray[Any]
@@ -62,6 +63,9 @@ MEASURES = np.dtype(
         ("motion", np.float32, 2),  # in each layer
         ("hold", np.uint8, 2),  # frames for which the brightest new light of each layer lasts
         ("clarity", np.float32, 2),  # how well the frame shows the place of a glow, and a channel
+        ("net", np.int64),  # the sum of the significant changes in brightness
+        ("rose", np.int64, 2),  # in each layer, the sum of the squares of significant rises
+        ("fell", np.int64, 2),
     ]
 )
 # In each layer. Beside a pulse that stands alone, a frame need only outshine the usual motion.
@@ -124,6 +128,14 @@ def _measure_layer(tiles: Tiles, layer: int, measures: NDArray[np.void]) -> Fiel
     fall = np.maximum(-change, np.int16(0))
     new = (rise - _widen(fall, 1)) * weight
     came, went = change * weight, fall * weight
+    # Sums of integers are the same however the frames are cut into pieces.
+    steps = came.astype(np.int32)
+    significant = np.abs(steps) >= _SIGNIFICANT
+    powers = steps * steps * significant
+    rose = (powers * (steps > 0)).sum(axis=(0, 1))
+    measures["rose"][:, layer], measures["fell"][:, layer] = rose, powers.sum(axis=(0, 1)) - rose
+    if layer == GLOW:
+        measures["net"] = (change * significant).sum(axis=(0, 1))
     if layer == LINE:
         came, went = _chains(came), _chains(went)
     measures["motion"][:, layer] = _peak(np.minimum(came, _widen(went, _TRAVEL)))

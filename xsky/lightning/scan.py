@@ -7,8 +7,8 @@ from itertools import islice
 import numpy as np
 
 from xsky.core.source import Frame
-from xsky.lightning.flashes import Flash, Pairs
-from xsky.lightning.locate import Sighting, locate
+from xsky.lightning.flashes import Flash, Shots
+from xsky.lightning.looking import Inspector, Sighting
 from xsky.lightning.measure import AFTER, MEASURES
 from xsky.lightning.screen import BLOCK, Flags, Rows, Screen, Summary, Ticks
 from xsky.lightning.tiles import UNIT, Tiler, Tiles
@@ -25,13 +25,13 @@ class Scan:
     """A run's summary, and the places of the flashes that it seemed to hold when seen alone."""
 
     summary: Summary
-    sightings: dict[Pairs, Sighting]
+    sightings: dict[Shots, Sighting]
 
-    def sightings_from(self, start: int) -> dict[Pairs, Sighting]:
+    def sightings_from(self, start: int) -> dict[Shots, Sighting]:
         """Give the sightings by position along time, for a run that begins at `start`."""
         return {
-            tuple((start + lit, start + unlit) for lit, unlit in pairs): sighting
-            for pairs, sighting in self.sightings.items()
+            tuple(shot.moved(start) for shot in shots): sighting
+            for shots, sighting in self.sightings.items()
         }
 
 
@@ -41,8 +41,7 @@ def scan(
     fresh: Flags,
     view: View,
     gap: float,
-    *,
-    thumbnails: bool = False,
+    inspector: Inspector,
 ) -> Scan:
     """Summarise a run, and locate its flashes while their frames are still at hand.
 
@@ -62,14 +61,13 @@ def scan(
 
     fresh = np.concatenate([[True], fresh[1:]])
     measures: list[Rows] = [np.zeros(0, MEASURES)]
-    screen, kept = Screen(gap, on_measured=measures.append), _Kept(view)
-    sightings: dict[Pairs, Sighting] = {}
+    screen, kept = Screen(gap, on_measured=measures.append), _Kept(view, inspector.composes)
+    sightings: dict[Shots, Sighting] = {}
 
     def look(flashes: list[Flash]) -> None:
-        for pairs in (flash.pairs for flash in flashes):
-            if kept.frames.keys() >= set(np.ravel(pairs)):
-                picture = lambda position: kept.frames[position].rgb()  # noqa: E731
-                sightings[pairs] = locate(pairs, picture, view, thumbnail=thumbnails)
+        for shots in (flash.shots for flash in flashes):
+            if kept.frames.keys() >= set(inspector.needs(shots)):
+                sightings[shots] = inspector.look(shots, lambda at: kept.frames[at].rgb(), view)
         kept.release(screen.settled - 1)
 
     for start in range(0, len(times), BLOCK):
@@ -89,7 +87,8 @@ class _Kept:
     Holding every frame until it is scored would send the decoder's output out of the cache.
     """
 
-    def __init__(self, view: View) -> None:
+    def __init__(self, view: View, and_after: bool) -> None:
+        self._and_after = and_after
         self.frames: dict[int, Frame] = {}
         self._merits: dict[int, float] = {}
         self._room = max(int(_KEPT_BYTES / (3 * view.span**2)), 4)
@@ -105,6 +104,8 @@ class _Kept:
             self._keep(position - 1, self._previous, merit)
             self._keep(position, frame, merit)
         else:
+            if self._and_after and self._ordinary < position - 1:
+                self._keep(position, frame, self._merits.get(position - 1, 0))
             self._ordinary = position
         self._previous = frame
         # Each limit seeks thrice a calm frame's gain, and rises too slowly to follow a flash.

@@ -15,6 +15,8 @@ from xsky.core.source import Pixels
 
 SMALLEST = 16  # pixels a side
 
+_COARSE_SPAN = 240
+
 
 @dataclass(frozen=True, eq=False)
 class View:
@@ -51,6 +53,15 @@ class View:
     def span(self) -> float:
         """The side of a square with as many pixels as a frame. Lengths are shares of it."""
         return float(np.sqrt(len(self.x) * len(self.y)))
+
+    @property
+    def step(self) -> int:
+        """The pixels from one sample to the next, where fine detail does not matter."""
+        return max(round(self.span / _COARSE_SPAN), 1)
+
+    def coarse(self, picture: Pixels) -> Pixels:
+        """Give a pixel of every `step`, each way."""
+        return picture[:: self.step].take(np.arange(0, len(self.x), self.step), axis=1)
 
     @cached_property
     def sky(self) -> Pixels:

@@ -60,6 +60,22 @@ def plot_score(ds: xr.Dataset, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
+def plot_roc(ds: xr.Dataset, *, ax: Axes | None = None) -> Axes:
+    """Draw a model's ROC curves from `xsky.lightning.score`, with a dot at each threshold."""
+    if ax is None:
+        _, ax = plt.subplots(figsize=(5, 5), layout="constrained")
+    for stage, name in ("first", "first stage"), ("both", "both stages"):
+        own = ds.sel(stage=stage)
+        label = f"{name}: F1 {own['f1']:.2f}, area {own['auc']:.2f}"
+        (curve,) = ax.plot([*own["roc_false_rate"], 0], [*own["roc_recall"], 0], label=label)
+        ax.plot(own["false_rate"], own["recall"], "o", color=curve.get_color())
+    ax.set(xlabel="share of other candidates kept", ylabel="share of lightning kept")
+    ax.set_title(f"{int(ds['count']):,} labelled candidates", loc="left")
+    ax.legend(loc="lower right")
+    ax.grid(alpha=0.25)
+    return ax
+
+
 def _timeline(ds: xr.Dataset, ax: Axes) -> Axes:
     """Show each flash's place, with a bar for its range; or its clip, if clips are unrelated."""
     times, kinds, sources = time_axis(ds, ax), _values(ds, "kind"), _values(ds, "source")

@@ -9,7 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from xsky.core.camera import Camera
+from xsky.core.lens import check_choice
 from xsky.core.source import Pixels
+from xsky.simulate.nuisances import EFFECTS, NUISANCES, Stage, pulsing
 from xsky.simulate.sky import CLOUD_BASE, directions, expose, sky_radiance
 
 _COLOUR = np.array([0.95, 0.92, 1.1], np.float32)
@@ -48,8 +50,10 @@ class Flash:
     strokes: tuple[float, ...] = (0.0,)
     brightness: float = 1.0
 
-    def exposure(self, count: int, fps: float) -> NDArray[np.float64]:
+    def exposure(self, count: int, fps: float, delay: Any = 0.0) -> NDArray[np.float64]:
         """Give the share of a stroke's light that each of `count` frames gathers.
+
+        With a `delay` in seconds for each row of a rolling shutter, the result is (row, frame).
 
         Examples
         --------
@@ -57,7 +61,8 @@ class Flash:
         array([0.  , 0.92, 0.08, 0.  , 0.92, 0.08])
         """
         since = np.arange(count + 1)[:, None] / fps - self.time - np.array(self.strokes)
-        shares = -np.diff(np.exp(-np.maximum(since, 0) / _AFTERGLOW), axis=0).sum(axis=1)
+        since = np.add.outer(delay, since)
+        shares = -np.diff(np.exp(-np.maximum(since, 0) / _AFTERGLOW), axis=-2).sum(axis=-1)
         return np.where(shares > 0.01, shares, 0)
 
 
@@ -69,6 +74,8 @@ def storm_frames(
     fps: float = 50,
     daylight: float = 0.03,
     noise: float = 1.5,
+    nuisance: str | None = None,
+    readout: float = 0.0,
     seed: int = 0,
 ) -> Iterator[Pixels]:
     """Render a storm, frame by frame.
@@ -85,32 +92,55 @@ def storm_frames(
         1 for day, and about 0.03 for a night sky lit by a town.
     noise
         The sensor's standard deviation, in levels out of 255.
+    nuisance
+        Something else that happens, from about 1 s on: one of `xsky.simulate.nuisances.NUISANCES`.
+    readout
+        Seconds from the top row's exposure to the bottom row's, for a rolling shutter.
     seed
-        Chooses the clouds, the shapes of the channels and the noise.
+        Chooses the clouds, the shapes of the channels, the nuisance and the noise.
     """
+    if nuisance is not None:
+        check_choice("nuisance", nuisance, NUISANCES)
+    frames = _frames(camera, flashes, duration, fps, daylight, noise, nuisance, readout, seed)
+    return pulsing(frames, np.random.default_rng(seed)) if nuisance == "codec" else frames
+
+
+def _frames(
+    camera: Camera,
+    flashes: Sequence[Flash],
+    duration: float,
+    fps: float,
+    daylight: float,
+    noise: float,
+    nuisance: str | None,
+    readout: float,
+    seed: int,
+) -> Iterator[Pixels]:
     rng, count = np.random.default_rng(seed), round(duration * fps)
     by_day = sky_radiance(camera, seed=seed)
     scene = _Scene(camera, by_day)
     grain = rng.standard_normal((_NOISE_PATTERNS, *by_day.shape[:2], 1), np.float32) * noise
     grain = grain.round().astype(np.int16)
-    unlit = expose(daylight * by_day)
-    dark = [(unlit + pattern).clip(0, 255).astype(np.uint8) for pattern in grain]
-    shares = np.reshape([flash.exposure(count, fps) for flash in flashes], (-1, count))
+    still = np.float32(daylight) * by_day
+    dark = (expose(still) + grain).clip(0, 255).astype(np.uint8)
+    delays = np.linspace(0, readout, len(still) if readout else 1)
+    shares = [flash.exposure(count, fps, delays).astype(np.float32) for flash in flashes]
+    stage = Stage(by_day, np.random.default_rng([seed, 0, 1]))
+    effect = EFFECTS[nuisance](stage) if nuisance in EFFECTS else None
     lights: dict[int, NDArray[np.float32]] = {}
     for frame in range(count):
-        pattern = rng.integers(_NOISE_PATTERNS)
-        if not (active := np.flatnonzero(shares[:, frame]).tolist()):
-            yield dark[pattern]
-            continue
         lights = {
-            i: lights[i]
-            if i in lights
-            else scene.light(flashes[i], np.random.default_rng([seed, i]))
-            for i in active
+            i: lights[i] if i in lights else scene.light(flash, np.random.default_rng([seed, i]))
+            for i, flash in enumerate(flashes)
+            if shares[i][:, frame].any()
         }
-        added = sum(np.float32(shares[i, frame]) * light for i, light in lights.items())
-        lit = expose(daylight * by_day + added)
-        yield (lit + grain[pattern]).clip(0, 255).astype(np.uint8)
+        radiance = sum((shares[i][:, frame, None, None] * lights[i] for i in lights), still)
+        radiance = effect(radiance, frame / fps, (frame + 1) / fps) if effect else radiance
+        pattern = rng.integers(_NOISE_PATTERNS)
+        if radiance is still:
+            yield dark[pattern]
+        else:
+            yield (expose(radiance) + grain[pattern]).clip(0, 255).astype(np.uint8)
 
 
 class _Scene:

@@ -3,6 +3,7 @@
 import base64
 import os
 import time
+from bisect import bisect_right
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
@@ -25,14 +26,16 @@ from xsky.core.threads import one_thread
 from xsky.core.version import VERSION
 from xsky.io.files import Source
 from xsky.io.results import check_result_path, write_result
+from xsky.learning.model import as_model
 from xsky.lightning.detect import GAP, check_gap
 from xsky.lightning.events import Event, as_event, events_dataset
-from xsky.lightning.flashes import Flash, Pairs
-from xsky.lightning.locate import Sighting, locate
+from xsky.lightning.flashes import Flash, Shots
+from xsky.lightning.learned import TASK, ModelLike
+from xsky.lightning.looking import Inspector, Sighting
 from xsky.lightning.scan import Scan, scan
 from xsky.lightning.screen import HISTORY, Screen, find_breaks
 from xsky.workflows.lightning_input import CubeFeed, FileFeed, Piece, open_feed
-from xsky.workflows.lightning_journal import Entry, Journal, Restart
+from xsky.workflows.lightning_journal import Entry, Journal, Restart, Resumed
 
 _WRITING_SHARE = 0.02  # of the time, at most, goes on rewriting the table as it grows
 
@@ -47,10 +50,10 @@ class Batch:
     errors: list[FileError]
     journal: Journal
 
-    def thumbnails(self) -> Iterator[bytes]:
-        """Give each event's JPEG, in order."""
+    def thumbnails(self, kind: str = "thumbnail") -> Iterator[bytes]:
+        """Give each event's JPEG, in order; or for candidates, each "composite" as a PNG."""
         for entry in self.journal.entries():
-            yield from (base64.b64decode(event["thumbnail"]) for event in entry.events)
+            yield from (base64.b64decode(event[kind]) for event in entry.events)
 
 
 def find_lightning(
@@ -58,6 +61,7 @@ def find_lightning(
     output: str | os.PathLike[str],
     *,
     gap: float = GAP,
+    model: ModelLike | None = None,
     progress: Callable[[int, int], None] = lambda done, total: None,
     **options: Any,
 ) -> Batch:
@@ -73,36 +77,68 @@ def find_lightning(
         As for `xsky.open_camera`.
     output
         A name that ends in .csv, .nc or .zarr.
-    gap
+    gap, model
         As for `lightning_events`.
     progress
         Is told how many parts of the work are done, and how many there are.
     **options
         For `xsky.open_camera`.
     """
-    check_gap(gap)
-    check_result_path(output := Path(output).expanduser())
+    job = Job.of(output, gap, model)
     feed = open_feed(source, **options)
+    with sole_writer(job.output):
+        return run_batch(feed, job, progress)
+
+
+@dataclass(frozen=True)
+class Job:
+    """What a batch is to do with its frames."""
+
+    output: Path
+    gap: float
+    inspector: Inspector
+    #: Whether to keep the flashes of files that have since been deleted, rather than stop.
+    keep_deleted: bool = False
+
+    @classmethod
+    def of(cls, output: str | os.PathLike[str], gap: float, model: ModelLike | None) -> "Job":
+        """Check a user's options."""
+        check_gap(gap)
+        check_result_path(output := Path(output).expanduser())
+        loaded = None if model is None else as_model(model, TASK)
+        return cls(output, float(gap), Inspector(model=loaded, thumbnails=True))
+
+
+def run_batch(
+    feed: FileFeed | CubeFeed,
+    job: Job,
+    progress: Callable[[int, int], None] = lambda done, total: None,
+) -> Batch:
+    """Bring a table up to date with a feed. The caller must be its `sole_writer`."""
+    output, gap, inspector = job.output, job.gap, job.inspector
     site = site_coords(feed.camera)
     events: list[Event] = []
     errors: dict[str, FileError] = {}
 
     def note(entry: Entry) -> None:
-        events.extend(event | {"thumbnail": ""} for event in entry.events)
+        events.extend(event | {"thumbnail": "", "composite": ""} for event in entry.events)
         errors.update({error[0]: FileError(*error) for error in entry.errors})
 
     def write() -> xr.Dataset:
-        write_result(table := events_dataset(events, clock=feed.clock, site=site, gap=gap), output)
+        table = events_dataset(events, clock=feed.clock, site=site, gap=gap, inspector=inspector)
+        write_result(table, output)
         return table
 
-    with _sole_writer(output), _workers() as (executor, workers):
+    with _workers() as (executor, workers):
         journal = Journal(output.with_name(f"{output.name}.journal"))
-        settings = tokenize(VERSION, float(gap), feed.camera.to_toml(), feed.settings)
-        restart, begun = journal.resume(settings, len(feed), feed.key)
+        settings = tokenize(
+            VERSION, gap, inspector.model, feed.camera.to_toml(), feed.clock, feed.settings
+        )
+        resumed = journal.resume(settings, feed.items, keep_deleted=job.keep_deleted)
         for entry in journal.entries():
             note(entry)
-        due, written = 0.0, 0
-        for entry in _entries(feed, restart, begun, gap, executor, workers, progress):
+        due, written = 0.0, resumed.count
+        for entry in _entries(feed, resumed, job, executor, workers, progress):
             journal.add(entry)
             note(entry)
             if len(events) > written and entry.restart and (began := time.monotonic()) >= due:
@@ -113,30 +149,35 @@ def find_lightning(
 
 def _entries(
     feed: FileFeed | CubeFeed,
-    restart: Restart,
-    begun: int,
-    gap: float,
+    resumed: Resumed,
+    job: Job,
     executor: Executor,
     workers: int,
     progress: Callable[[int, int], None],
 ) -> Iterator[Entry]:
-    """Scan from `restart` on, and say what each run adds."""
+    """Scan what is left to do, and say what each run adds."""
     recording: _Recording | None = None
-    entry = Entry()
-    progress(restart.unit, len(feed))
-    for errors, piece, result in _scans(feed, restart, gap, executor, workers):
+    entry, restart, begun = Entry(), resumed.restart, resumed.begun
+    first = bisect_right(feed.edges, resumed.first) - 1
+    intact = restart.item in dict(feed.items)
+    progress(first, len(feed))
+    for errors, piece, result in _scans(feed, first, restart, intact, job, executor, workers):
         entry.errors += [(error.path, error.cause, error.remedy) for error in errors]
         if piece is None or result is None:
             continue
         if recording is None:
-            resumed = piece.unit == restart.unit or not piece.alone
-            recording = _Recording(gap, *((restart.position, restart.settled) if resumed else ()))
+            start, settled = restart.position, restart.settled
+            if piece.alone and not (intact and piece.unit == first):
+                start = settled = 0
+            elif not intact:  # the frames that led up to these have been deleted
+                start = settled - int(piece.frames["time"].searchsorted(restart.settled_time))
+            recording = _Recording(job, start, settled)
         elif not recording.goes_on_with(piece):
             entry.events += recording.finish()
-            recording = _Recording(gap, 0 if piece.alone else recording.stop)
+            recording = _Recording(job, 0 if piece.alone else recording.stop)
         entry.events += recording.push(piece, result)
-        entry.units = [feed.key(unit) for unit in range(begun, piece.unit + 1)]
-        entry.restart, begun = recording.restart(), max(begun, piece.unit + 1)
+        entry.items = feed.items[begun : feed.edges[piece.unit + 1]]
+        entry.restart, begun = recording.restart(feed), begun + len(entry.items)
         yield entry
         entry = Entry()
         done, parts = piece.share
@@ -147,22 +188,28 @@ def _entries(
 
 
 def _scans(
-    feed: FileFeed | CubeFeed, restart: Restart, gap: float, executor: Executor, workers: int
+    feed: FileFeed | CubeFeed,
+    first: int,
+    restart: Restart,
+    intact: bool,
+    job: Job,
+    executor: Executor,
+    workers: int,
 ) -> Iterator[Scanned]:
     """Keep the workers a few runs ahead, and give the results in order."""
     pending: deque[Future[Scanned]] = deque()
-    parts = -(-workers // max(len(feed) - restart.unit, 1))
-    with closing(feed.read(restart.unit, restart.end_before)) as units:
+    parts = -(-workers // max(len(feed) - first, 1))
+    with closing(feed.read(first, restart.end_before)) as units:
         try:
             for unit in units:
                 if isinstance(unit, FileError):
                     pending.append(failed := Future[Scanned]())
                     failed.set_result(([unit], None, None))
                     continue
-                if unit.unit == restart.unit:
+                if unit.unit == first and (intact or not unit.alone):
                     unit = replace(unit, frames=unit.frames[unit.frames["time"] >= restart.time])
                 for piece in unit.split(parts):
-                    pending.append(executor.submit(_scan, piece, gap))
+                    pending.append(executor.submit(_scan, piece, job))
                     while pending and (len(pending) > 2 * workers or pending[0].done()):
                         yield pending.popleft().result()
             while pending:
@@ -173,13 +220,13 @@ def _scans(
 
 
 @one_thread()
-def _scan(piece: Piece, gap: float) -> Scanned:
+def _scan(piece: Piece, job: Job) -> Scanned:
     """Scan a run, leaving out the frames of any file that turns out to be damaged."""
     errors: list[FileError] = []
     while len(piece.frames):
         times, frames = piece.frames["time"], piece.reader.read(piece.frames["held"])
         try:
-            result = scan(frames, times, find_breaks(times), piece.view, gap, thumbnails=True)
+            result = scan(frames, times, find_breaks(times), piece.view, job.gap, job.inspector)
         except FileError as error:
             errors.append(error)
             sound = piece.frames["path"] != error.path
@@ -194,9 +241,10 @@ def _scan(piece: Piece, gap: float) -> Scanned:
 class _Recording:
     """Joins the scans of consecutive runs, holding those that flashes to come may need."""
 
-    def __init__(self, gap: float, start: int = 0, settled: int = 0) -> None:
-        self._screen, self.stop = Screen(gap, start, settled), start
-        self._held: deque[tuple[int, Piece, dict[Pairs, Sighting]]] = deque()
+    def __init__(self, job: Job, start: int, settled: int = 0) -> None:
+        self._screen, self.stop = Screen(job.gap, start, settled), start
+        self._inspector = job.inspector
+        self._held: deque[tuple[int, Piece, dict[Shots, Sighting]]] = deque()
         self._last_times = np.zeros(0, np.int64)
 
     def goes_on_with(self, piece: Piece) -> bool:
@@ -217,11 +265,13 @@ class _Recording:
     def finish(self) -> list[Event]:
         return self._events(self._screen.finish())
 
-    def restart(self) -> Restart:
-        position = max(self._screen.settled - HISTORY, self._held[0][0])
+    def restart(self, feed: FileFeed | CubeFeed) -> Restart:
+        settled, last = self._screen.settled, self.stop - 1
+        position = min(max(settled - HISTORY, self._held[0][0]), last)
         piece, frame = self._frame(position)
-        settled = self._screen.settled
-        return Restart(piece.unit, piece.end_before, int(frame["time"]), position, settled)
+        time, settled_time = int(frame["time"]), int(self._frame(min(settled, last))[1]["time"])
+        item = feed.item_of(piece, frame)
+        return Restart(item, piece.end_before, time, position, settled, settled_time)
 
     def _frame(self, position: int) -> tuple[Piece, np.void]:
         start, piece, _ = next(held for held in reversed(self._held) if held[0] <= position)
@@ -234,27 +284,28 @@ class _Recording:
     def _events(self, flashes: list[Flash]) -> list[Event]:
         events = []
         for flash in flashes:
-            seen = (sightings.get(flash.pairs) for _, _, sightings in self._held)
-            sighting = next(filter(None, seen), None) or self._look_again(flash.pairs)
-            if event := as_event(flash, sighting, self._label):
-                thumbnail = base64.b64encode(sighting.thumbnail).decode()
-                path = self._frame(flash.first)[1]["path"]
-                events.append(event | {"path": path, "thumbnail": thumbnail})
+            seen = (sightings.get(flash.shots) for _, _, sightings in self._held)
+            sighting = next(filter(None, seen), None) or self._look_again(flash.shots)
+            if event := as_event(flash, sighting, self._label, self._inspector):
+                for name in "thumbnail", "composite":
+                    event[name] = base64.b64encode(getattr(sighting, name)).decode()
+                events.append(event | {"path": self._frame(flash.first)[1]["path"]})
         return events
 
     @one_thread()
-    def _look_again(self, pairs: Pairs) -> Sighting:
-        wanted = np.unique(pairs)
+    def _look_again(self, shots: Shots) -> Sighting:
+        wanted = self._inspector.needs(shots)
         pictures: dict[int, Pixels] = {}
         for start, piece, _ in self._held:
             if len(own := wanted[(start <= wanted) & (wanted < start + len(piece.frames))]):
                 frames = piece.reader.read(piece.frames["held"][own - start])
                 pictures.update(zip(own, (frame.rgb() for frame in frames), strict=True))
-        return locate(pairs, pictures.__getitem__, self._held[-1][1].view, thumbnail=True)
+        return self._inspector.look(shots, pictures.__getitem__, self._held[-1][1].view)
 
 
 @contextmanager
-def _sole_writer(output: Path) -> Iterator[None]:
+def sole_writer(output: Path) -> Iterator[None]:
+    """Refuse to write to a table while another process does."""
     output.parent.mkdir(parents=True, exist_ok=True)
     try:
         lock = filelock.FileLock(output.with_name(f".{output.name}.lock")).acquire(blocking=False)

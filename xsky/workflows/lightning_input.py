@@ -1,5 +1,6 @@
 """Cutting a batch of camera files, or a cube, into runs of frames as they are wanted."""
 
+import zlib
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass, replace
 from itertools import groupby, pairwise
@@ -20,10 +21,11 @@ from xsky.io.files import Source, find_files
 from xsky.io.paths import normalise, size_and_stamp
 from xsky.io.period import Period
 from xsky.lightning.view import View
+from xsky.workflows.lightning_journal import Item
 
 _RUN = 1500  # frames: a few seconds of work
 _SHORTEST_RUN = 300
-_STILLS, _CUBE_FRAMES = 100, 10 * _RUN  # in a unit
+_STILLS, _CUBE_FRAMES = 100, 10 * _RUN  # in a unit, on average
 
 _FRAMES = np.dtype(
     [("time", "i8"), ("held", "i8"), ("path", "O"), ("source", "O"), ("source_frame", "i8")]
@@ -69,11 +71,17 @@ class FileFeed:
             "elapsed" if files[0].start is None else "utc" if files[0].utc else "unzoned"
         )
         self._period = Period.parse(options.get("period"), utc=files[0].utc)
-        self._units = [
-            run[start : start + size]
-            for is_still, members in groupby(files, lambda file: file.is_still)
-            for run, size in [(list(members), _STILLS if is_still else 1)]
-            for start in range(0, len(run), size)
+        # Groups of stills end by name and not by count, so that they stay as old files are deleted.
+        ends = [
+            number
+            for number, (file, later) in enumerate(pairwise(files), 1)
+            if not (file.is_still and later.is_still and zlib.crc32(file.name.encode()) % _STILLS)
+        ]
+        #: The number of each unit's first item, and then how many items there are.
+        self.edges = [0, *ends, len(files)]
+        self._units = [files[start:stop] for start, stop in pairwise(self.edges)]
+        self.items: list[Item] = [
+            (file.path, f"{file.ticks} {file.utc} {stamp(file.path)}") for file in files
         ]
         self.settings = self._period.first, self._period.last, frame_rate
         self._views: dict[tuple[int, ...], View] = {}
@@ -81,9 +89,9 @@ class FileFeed:
     def __len__(self) -> int:
         return len(self._units)
 
-    def key(self, unit: int) -> str:
-        """Give a text that changes if a unit's files do."""
-        return str(tokenize([f"{file} {_stamp(file.path)}" for file in self._units[unit]]))
+    def item_of(self, piece: Piece, frame: np.void) -> str:
+        """Give the name of the item that holds a piece's frame."""
+        return str(frame["path"])
 
     def read(self, first: int = 0, end: int | None = None) -> Generator[Piece | FileError]:
         """Give the units from `first` on, and what is wrong with any file that is left out.
@@ -140,12 +148,17 @@ class CubeFeed:
         self.camera, self.settings = self._view.camera, ()
         self.clock = clock_of(self._image)
         self._times = self._image["time"].to_numpy().view(np.int64)
+        self.edges = list(range(len(self) + 1))
+        self.items: list[Item] = [(f"part {unit}", self._key(unit)) for unit in range(len(self))]
 
     def __len__(self) -> int:
         return -(-len(self._times) // _CUBE_FRAMES)
 
-    def key(self, unit: int) -> str:
-        """Give a text that changes if a unit's frames do."""
+    def item_of(self, piece: Piece, frame: np.void) -> str:
+        """Give the name of the item that holds a piece's frame."""
+        return self.items[piece.unit][0]
+
+    def _key(self, unit: int) -> str:
         part = self._image["source"][unit * _CUBE_FRAMES : (unit + 1) * _CUBE_FRAMES]
         return str(tokenize(self._path, part["time"].to_numpy(), sorted(set(part.to_numpy()))))
 
@@ -181,7 +194,8 @@ def _list_frames(clips: tuple[Clip, ...], times: NDArray[np.int64]) -> NDArray[n
     return frames
 
 
-def _stamp(path: str) -> str:
+def stamp(path: str) -> str:
+    """Give a text that changes whenever a file does."""
     try:
         return size_and_stamp(path)[1]
     except FileError as error:

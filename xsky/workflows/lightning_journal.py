@@ -1,7 +1,7 @@
 """The record from which a lightning batch resumes: a header, then one JSON line per run."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,24 +12,29 @@ from xsky.lightning.events import Event
 
 FORMAT_VERSION = 1
 
+#: The name of a file or a stretch of a cube, and a text that changes if its frames do.
+Item = tuple[str, str]
+
 
 @dataclass(frozen=True)
 class Restart:
     """Where reading begins again, so that every flash from `settled` on is found as before."""
 
-    unit: int = 0
+    #: The name of the item that holds the frame at `time` and `position`.
+    item: str = ""
     end_before: int | None = None
     time: int = -(2**63)
     position: int = 0
     settled: int = 0
+    settled_time: int = -(2**63)
 
 
 @dataclass
 class Entry:
     """What was learned since the entry before."""
 
-    #: The keys of the units that have been begun.
-    units: list[str] = field(default_factory=list)
+    #: The items that have been begun.
+    items: list[Item] = field(default_factory=list)
     #: Rows of the table, each with its file's ``path`` and a ``thumbnail`` in base64.
     events: list[Event] = field(default_factory=list)
     #: The path, cause and remedy of each file left out.
@@ -38,48 +43,74 @@ class Entry:
     restart: Restart | None = None
 
 
+@dataclass(frozen=True)
+class Resumed:
+    """How far an earlier run's work still holds."""
+
+    restart: Restart
+    #: The numbers of the first item to read, and of the first that has not been begun.
+    first: int
+    begun: int
+    #: How many events the earlier run had.
+    count: int
+
+
 class Journal:
     """Any whole number of its lines is a true record, so a kill can cost only the last."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
 
-    def resume(self, settings: str, units: int, key: Callable[[int], str]) -> tuple[Restart, int]:
-        """Keep the entries that still hold; give their restart, and how many units they began.
+    def resume(self, settings: str, items: Sequence[Item], *, keep_deleted: bool) -> Resumed:
+        """Keep the entries that still hold: those with the same `settings`, and `items` so far.
 
-        Entries hold while the `settings` are the same, and so is the `key` of every unit so far.
+        Flashes in files that have been deleted cannot be found again. Unless they are to be kept,
+        they stop the run.
         """
         header = {"format_version": FORMAT_VERSION, "settings": settings}
         lines = self._lines()
         size, found = next(lines, (0, {}))
-        holds, restart, begun = found == header, Restart(), 0
-        kept = size if holds else 0
+        holds, restart, begun, count = found == header, Restart(), 0, 0
+        kept, keep_deleted, orphans = size if holds else 0, keep_deleted and holds, []
+        numbers, listed = {"": 0}, {name for name, _ in items}
         for size, line in lines if found.get("format_version") == FORMAT_VERSION else ():
-            keys = enumerate(line["units"], begun)
-            holds = holds and line["restart"] and all(n < units and key(n) == k for n, k in keys)
-            if holds:
-                kept, restart, begun = size, Restart(**line["restart"]), begun + len(line["units"])
+            count, number = count + len(line["events"]), begun
+            for name, key in line["items"] if holds else ():
+                numbers[name] = number
+                if number < len(items) and items[number] == (name, key):
+                    number += 1
+                elif name in listed or not (keep_deleted and _is_gone(name)):
+                    holds = False
+            if holds := holds and bool(line["restart"]):
+                kept, restart, begun = size, Restart(**line["restart"]), number
             else:
-                self._check_recoverable(line["events"])
-        with self.path.open("ab") as file:
-            file.truncate(kept)
-        if not kept:
-            self._append(header)
-        return restart, begun
+                orphans += [event for event in line["events"] if _is_gone(event["path"])]
+        if orphans and not keep_deleted:
+            raise FileError(
+                orphans[0]["path"],
+                "it is gone, and the earlier result holds its flashes, which would be lost",
+                f"Write to another name, or delete {self.path} to replace that result.",
+            )
+        self.path.touch()
+        with self.path.open("r+b") as file:
+            file.seek(kept)
+            if orphans or not kept:
+                file.write(
+                    _encode(asdict(Entry(events=orphans, restart=restart)) if kept else header)
+                )
+            file.truncate()
+        return Resumed(restart, numbers[restart.item], begun, count)
 
     def add(self, entry: Entry) -> None:
         """Append an entry."""
-        self._append(asdict(entry))
+        with self.path.open("ab") as file:
+            file.write(_encode(asdict(entry)))
 
     def entries(self) -> Iterator[Entry]:
         """Read the entries back, without their restarts."""
         for _, line in self._lines():
             if "events" in line:
-                yield Entry(line["units"], line["events"], line["errors"])
-
-    def _append(self, line: dict[str, Any]) -> None:
-        with self.path.open("a", encoding="utf-8") as file:
-            file.write(json.dumps(line) + "\n")
+                yield Entry(line["items"], line["events"], line["errors"])
 
     def _lines(self) -> Iterator[tuple[int, dict[str, Any]]]:
         """Give each whole line, and the bytes up to its end."""
@@ -95,12 +126,11 @@ class Journal:
                         return
                     yield (size := size + len(text)), line
 
-    def _check_recoverable(self, events: list[Event]) -> None:
-        for path in {event["path"] for event in events}:
-            system, inner = file_system(path)
-            if not system.exists(inner):
-                raise FileError(
-                    path,
-                    "it is gone, and the earlier result holds its flashes, which would be lost",
-                    f"Write to another name, or delete {self.path} to replace that result.",
-                )
+
+def _encode(line: dict[str, Any]) -> bytes:
+    return json.dumps(line).encode() + b"\n"
+
+
+def _is_gone(path: str) -> bool:
+    system, inner = file_system(path)
+    return not system.exists(inner)

@@ -1,5 +1,7 @@
 """The report on a batch of lightning."""
 
+from itertools import islice
+
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
@@ -41,6 +43,24 @@ def report_sections(batch: Batch) -> list[Section]:
             text += f" Only the {len(shown):,} with the highest scores are shown."
         sections.append(Section("Flashes", [text, thumbnails]))
     return sections
+
+
+def candidate_sections(batch: Batch) -> list[Section]:
+    """Show candidates for labelling, grouped by what the default second stage made of them."""
+    table, groups = batch.events.to_dataframe(), dict[str, list[Picture]]()
+    for number, jpeg in enumerate(islice(batch.thumbnails(), MOST_THUMBNAILS)):
+        event = table.iloc[number]
+        groups.setdefault(event["objection"], []).append(Picture(jpeg, _caption(event)))
+    text = (
+        f"There are {len(table):,}. In the table's label column, write 1 for lightning and 0 for "
+        "anything else, or leave it empty. Each caption begins with the row's event."
+    )
+    if len(table) > MOST_THUMBNAILS:
+        text += f" Only the first {MOST_THUMBNAILS:,} are shown; all are in the thumbnails folder."
+    return [Section("Labelling", [text])] + [
+        Section(f"Rejected: {reason}" if reason else "Taken for lightning", [groups[reason]])
+        for reason in sorted(groups)
+    ]
 
 
 def _caption(event: pd.Series) -> str:

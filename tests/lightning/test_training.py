@@ -1,0 +1,143 @@
+"""Exporting candidates, and the two trainable stages."""
+
+import subprocess
+import sys
+
+import cv2
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from lightning.storms import STORM, bolt, dataset, glow, night, spans
+from typer.testing import CliRunner
+
+import xsky
+from xsky.cli.lightning import app
+from xsky.lightning import fit, lightning_candidates
+from xsky.workflows.lightning import find_lightning
+from xsky.workflows.lightning_candidates import export_candidates, open_candidates
+
+SMALL = {"backbone": "shufflenet_v2_x0_5", "size": 32, "batch_size": 8, "device": "cpu"}
+
+
+def scene(count, seed):
+    """At this site, only light that lasts one frame is lightning, which one frame cannot show."""
+    rng, grey = np.random.default_rng(seed), night(12 * count + 12, seed, (48, 48))
+    for number in range(count):
+        light = glow(*rng.uniform(12, 36, 2), width=9, peak=rng.uniform(80, 160), size=(48, 48))
+        grey[12 * number + 8 : 12 * number + 9 + 2 * (number % 2)] += light
+    return dataset(grey, fps=25)
+
+
+def labelled(ds):
+    candidates = lightning_candidates(ds)
+    return candidates.assign(label=(candidates.last_frame == candidates.first_frame).astype(float))
+
+
+@pytest.fixture(scope="module")
+def candidates():
+    return labelled(scene(60, 0))
+
+
+@pytest.fixture(scope="module")
+def model(candidates):
+    pytest.importorskip("torchvision")
+    return fit(candidates, epochs=12, **SMALL)
+
+
+@pytest.fixture(scope="module")
+def exported(storm_files, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("export") / "set"
+    assert export_candidates(storm_files, folder) == (len(STORM), [])
+    return folder
+
+
+def test_a_candidates_composite_is_the_papers():
+    grey = night(60)
+    grey[[0, 30]] += bolt(60)
+    ds = dataset(grey)
+    whole = ds.sky.composite().image[[0, 30]].values
+    expected = [cv2.resize(one, (224, 224), interpolation=cv2.INTER_AREA) for one in whole]
+    for frames in ds, ds.chunk(time=7):
+        np.testing.assert_array_equal(lightning_candidates(frames).composite, expected)
+    assert lightning_candidates(ds.isel(time=slice(5, 25))).composite.shape == (0, 224, 224, 3)
+
+
+def test_a_model_learns_what_takes_three_frames_to_see(model, tmp_path):
+    assert model.scores["f1"] == model.scores["first_auc"] == 1
+    model.save(path := tmp_path / "model.safetensors")
+    fresh = scene(10, 1)
+    for frames in fresh, fresh.chunk(time=9):
+        events = frames.sky.lightning_events(model=path)
+        assert spans(events) == [(frame, frame) for frame in range(8, 120, 24)]
+        assert (events.probability >= 0.9).all()
+    scores = xsky.lightning.score(labelled(fresh), model)
+    assert scores.recall.values.tolist() == [1, 1]
+    assert scores.roc_false_rate.sel(stage="first", threshold=[0, 1]).values.tolist() == [1, 0]
+
+
+def test_a_batch_with_a_model_gives_the_accessors_table(model, storm_files, tmp_path):
+    find_lightning(storm_files, tmp_path / "a.csv")
+    events = find_lightning(storm_files, tmp_path / "a.csv", model=model).events
+    xr.testing.assert_equal(events, xsky.open_camera(storm_files).sky.lightning_events(model=model))
+    assert events.sizes["event"] < len(STORM)
+
+
+def test_the_papers_backbone_is_he_initialised():
+    pytest.importorskip("torchvision")
+    from xsky.lightning.networks import first_stage
+
+    weights = first_stage("resnet18").body.layer4[0].conv1.weight
+    assert weights.std().item() == pytest.approx((2 / weights[0].numel()) ** 0.5, rel=0.01)
+    with pytest.raises(xsky.XskyError, match=r"densenet161.*resnext101_64x4d"):
+        first_stage("densenet")
+
+
+def test_bad_training_sets_are_explained(candidates):
+    for given, message in [
+        (scene(1, 0), "needs candidates"),
+        (candidates.assign(label=candidates.label * np.nan), "at least 5 of each"),
+        (candidates.assign(label=candidates.label * 2), "A label is 2"),
+        (candidates.assign(label=candidates.event < 6), "lack either"),
+    ]:
+        with pytest.raises(xsky.XskyError, match=message):
+            fit(given)
+
+
+def test_an_export_reads_back_as_a_spreadsheet_saves_it(exported, storm_files):
+    table = pd.read_csv(exported / "candidates.csv")
+    assert all((exported / name).exists() for name in table["thumbnail"])
+    table["label"] = ["Yes", "0", "", "no", "1", "TRUE", "?", "1"]
+    text = table[:0:-1].rename(columns=str.upper).to_csv(sep=";", index=False)
+    (exported / "mine.csv").write_text(f"June's labels\n\n{text}", "utf-16")
+    opened = open_candidates([exported / "mine.csv", exported])
+    np.testing.assert_array_equal(opened.label[:8], [np.nan, 0, np.nan, 0, 1, 1, np.nan, 1])
+    assert opened.label[8:].isnull().all()
+    expected = lightning_candidates(xsky.open_camera(storm_files))
+    xr.testing.assert_equal(open_candidates(exported), expected)
+
+    table.assign(label="maybe").to_csv(exported / "bad.csv", index=False)
+    with pytest.raises(xsky.FileError, match="'maybe' in column 'label' on line 2"):
+        open_candidates(exported / "bad.csv")
+    with pytest.raises(xsky.FileError, match="labels in it would be lost"):
+        export_candidates(storm_files, exported)
+
+
+def test_the_commands_fit_and_score(exported, tmp_path):
+    pytest.importorskip("torchvision")
+    table = pd.read_csv(exported / "candidates.csv")
+    table.assign(label=table["kind"] == "channel").to_csv(exported / "kinds.csv", index=False)
+    sets, path = [str(exported / "kinds.csv")] * 2, str(tmp_path / "a.safetensors")
+    options = "--backbone squeezenet1_1 --size 32 --epochs 1 --second-epochs 1 --inputs single"
+    options += " --hold-out 5s"
+    for line in (
+        ["fit", *sets, "-o", path, *options.split()],
+        ["score", *sets, "--model", path, "--plot", str(tmp_path / "roc.png")],
+    ):
+        assert "both stages: recall" in CliRunner().invoke(app, line, catch_exceptions=False).output
+    assert (tmp_path / "roc.png").exists()
+
+
+def test_the_default_path_does_not_import_torch():
+    code = "import sys, xsky.workflows.lightning_watch; sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
