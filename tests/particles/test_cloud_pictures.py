@@ -39,7 +39,7 @@ def test_from_above_cloud_clear_and_unknown_are_where_they_belong(even_sky, tmp_
     cover[10:, :10], cover[:10, 10:] = 1, np.nan
     picture = from_above(even_sky(1000, 3000, cover), tmp_path / "a.png", kind=kind, budget=2e4)
     red = picture[..., 0]
-    assert np.percentile(red[105:170, 10:75], 2) > 150  # cloud, in the north-west
+    assert (np.percentile(red[105:170, 10:75], [2, 50]) > [120, 170]).all()  # mottled cloud
     assert max(red[:60, :75].max(), red[105:, 120:].max()) < 40  # the sea
     assert 60 < red[:75, 105:].mean() < 130  # hatching
 
