@@ -143,11 +143,8 @@ def stations(folder):
     opposite = west_events.assign(azimuth=(west_events.azimuth + 1) % 360)
     for label, other in ("the same way", west_events), ("opposite ways", opposite):
         found = xsky.triangulate(east_events, other)
-        lag = abs(
-            found.time.values
-            - found.clock_offset.min("station").values * np.timedelta64(-1, "s")
-            - time[:, None]
-        )
+        ahead = pd.to_timedelta(-found.clock_offset.sel(station="east").values, "s").to_numpy()
+        lag = abs(found.time.values - ahead - time[:, None])  # the east's clock is right
         own = found.isel(event=lag.argmin(axis=1))
         to = {"to_latitude": own.latitude, "to_longitude": own.longitude}
         azimuth, metres, _ = sight(latitude=north, longitude=east, **to)

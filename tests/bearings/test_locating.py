@@ -103,12 +103,12 @@ def test_whole_seconds_and_flashes_that_the_network_missed():
     np.testing.assert_allclose(matched.clock_offset, 7, atol=0.2)
 
 
-@pytest.mark.parametrize("seed", range(1, 6))
-def test_another_storm_gives_no_offset(seed):
+def test_other_storms_are_hardly_ever_matched():
+    events = seen(storm(300))
     with pytest.warns(XskyWarning, match="time zones"):
-        matched = seen(storm(300)).sky.match_strokes(storm(300, seed=seed))
-    assert matched.clock_offset.isnull().all()
-    assert not matched.stroke_count.any()
+        tries = [events.sky.match_strokes(storm(300, seed=seed)) for seed in range(1, 21)]
+    assert sum(bool(matched.clock_offset.count()) for matched in tries) <= 1  # 1% each, by chance
+    assert sum(bool(matched.stroke_count.any()) for matched in tries) <= 1
 
 
 def test_few_events_and_none():
@@ -135,8 +135,16 @@ def test_what_cannot_be_paired_is_refused():
         events.assign_coords(time=events.time - events.time[0]).sky.match_strokes(strokes)
     with pytest.raises(XskyError, match="two stations"):
         xsky.triangulate(events, seen(strokes, WEST, "beside"))
-    with pytest.raises(XskyError, match="both called 'west'"):
-        xsky.triangulate(events, seen(strokes, EAST))
+
+
+def test_cameras_that_share_a_name():
+    strokes = storm(20)
+    events = seen(strokes)
+    strikes = xsky.triangulate(seen(strokes, EAST), events)
+    assert strikes.stations.values.tolist() == ["west, west (2)"] * 20
+    assert (xsky.merge_events(events, seen(strokes, error=0.3)).camera_count == 2).all()
+    halves = events.isel(event=slice(9, None)), events.isel(event=slice(9))
+    assert xsky.merge_events(*halves).cameras.values.tolist() == ["west"] * 20
 
 
 def test_one_station_s_cameras_are_merged():
@@ -173,6 +181,13 @@ def test_ellipses_hold_95_percent_of_strikes(sites):
     assert 0.92 < (metres * reach < 1).mean() < 0.99
     assert (strikes.station_count == len(sites)).all()
     np.testing.assert_allclose(strikes.clock_offset.sel(station="s1"), 11, atol=0.05)
+
+
+def test_bearings_that_meet_behind_a_station_give_no_place():
+    truth = storm(20)
+    west, east = seen(truth), seen(truth, EAST, "east")
+    west["azimuth"][:3], east["azimuth"][:3] = [115, 20, 170], [270.06, 269.9, 272]
+    assert misses(xsky.triangulate(west, east), truth.isel(stroke=slice(3, None)))[1].max() < 1000
 
 
 def test_exact_bearings_across_the_date_line():

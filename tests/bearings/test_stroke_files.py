@@ -49,9 +49,10 @@ def test_adtd_has_no_zone_and_its_negative_fractions_keep_their_place(tmp_path, 
     assert not strokes.time_is_utc.any()
 
 
-def test_a_row_that_is_cut_short_is_counted(tmp_path):
+@pytest.mark.parametrize("text", [ADTD + ADTD[:62], WWLLN * 2 + WWLLN[:41]])
+def test_a_row_that_is_cut_short_is_counted(tmp_path, text):
     with pytest.warns(XskyWarning, match="left out 1 of 3 rows.*line 3"):
-        assert opened(tmp_path, ADTD + ADTD[:62]).sizes["stroke"] == 2
+        assert opened(tmp_path, text).sizes["stroke"] == 2
 
 
 @pytest.mark.parametrize(
@@ -79,6 +80,7 @@ def test_spellings_of_one_stroke(tmp_path, text):
         ("time,lat,lon\n" + "".join(f"2019-03-02 10:0{i},1,2\n" for i in range(4)), "seconds"),
         ("time,lat,lon\n2019-03-02 10:00:01,114,30\n", "swapped"),
         ("time,lat\n2019-03-02 10:00:01,30\n", "no longitude"),
+        ("time,lat,lon,current\n2019-03-02 10:00:01,30,114,18-\n", "not a number"),
         ("nothing to see\n", "header"),
     ],
 )

@@ -106,6 +106,12 @@ def test_horizon_bearings_of_a_leaning_fisheye(day):
     assert Camera.from_toml(fit.camera.to_toml()) == fit.camera
 
 
+def test_a_skyline_is_not_taken_for_the_rim():
+    fit = fit_sun(filmed(LEANING, rim=None, cloud=0.1), **SITE)
+    assert fit.rim is None
+    assert worst(fit.camera, LEANING) < 1
+
+
 def test_a_mirrored_southern_camera_with_a_lamp_in_view():
     lens, site = replace(LEANING, handedness="clockwise"), SITE | {"latitude": -35}
     ds = filmed(lens, DAY + np.timedelta64(150, "D"), site, seed=3)

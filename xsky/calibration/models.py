@@ -56,7 +56,8 @@ class FisheyeModel:
         middle = complex(self.size[0] - 1, self.size[1] - 1) / 2
         rim = self.rim or Rim(middle, min(self.size) / 2, 0.04 * max(self.size))
         shift = (complex(*numbers[:2]) - rim.centre) / rim.error
-        radius = (numbers[2] - np.log(rim.radius)) / (0.1 if self.rim else 0.5)
+        # Most lenses end just below the horizon, but some far from it: hence the long tails.
+        radius = np.arcsinh((numbers[2] - np.log(0.99 * rim.radius)) / (0.01 if self.rim else 0.5))
         bend = (numbers[6] - _BEND) / 0.2
         return np.array([shift.real, shift.imag, radius, *numbers[4:6] / 3, bend])
 

@@ -18,6 +18,7 @@ _WIDEST = 0.16  # the glare's radius, as a share of the picture's span
 _RAGGED = 2.0  # a disc's area over its inscribed circle's; the horizon stretches it by 1.6
 _DISCS = 3
 _RAYS = 360
+_DARK = 0.22  # the border's level over the sky's; what is brighter is ground, behind a skyline
 
 
 class Rim(NamedTuple):
@@ -84,7 +85,7 @@ def brightness(rgb: Pixels) -> NDArray[np.float32]:
     return cv2.cvtColor(shrink(rgb, _RIM_SPAN), cv2.COLOR_RGB2GRAY).astype(np.float32)
 
 
-def find_rim(grey: NDArray[np.float32], image: xr.DataArray) -> Rim | None:
+def find_rim(grey: NDArray[Any], image: xr.DataArray) -> Rim | None:
     """Find the edge of a fisheye's picture against its dark border, if enough of it shows.
 
     Trees and roofs are as dark as the border, so the rim is the circle that the most of the
@@ -93,9 +94,11 @@ def find_rim(grey: NDArray[np.float32], image: xr.DataArray) -> Rim | None:
     height, width = grey.shape
     grey = cv2.medianBlur(grey, 5)
     border = float(np.percentile(grey, 4))
-    if border > 0.4 * np.percentile(grey, 75):
+    if border > _DARK * np.percentile(grey, 75):
         return None
-    bright = (grey > border + 0.12 * (np.percentile(grey, 75) - border)).view(np.uint8)
+    bright: NDArray[Any] = (grey > border + 0.12 * (np.percentile(grey, 75) - border)).view(
+        np.uint8
+    )
     bright = cv2.morphologyEx(bright, cv2.MORPH_OPEN, np.ones((7, 7), np.uint8))  # drops captions
     outlines, _ = cv2.findContours(bright, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)
     if not outlines:

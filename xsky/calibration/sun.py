@@ -142,7 +142,7 @@ def fit_sun(
 
     rim = None
     if kind == Fisheye.kind:
-        rim = find_rim((sum(grey for _, grey in runs) / len(found)).astype(np.float32), image)
+        rim = find_rim(np.asarray(sum(grey for _, grey in runs) / len(found), np.float32), image)
         fit = _fit_fisheye(discs, camera.size, rim, handedness, len(found))
         _check_tilt(fit, max_tilt)
         rim = getattr(fit.model, "rim", None)

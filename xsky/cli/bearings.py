@@ -130,8 +130,9 @@ def match(
     _save(_drawn(plot_matches, matched), picture)
     count = int((matched["stroke_count"] > 0).sum())
     common.console.print(f"Matched {count:,} of {matched.sizes['event']:,} flashes.")
-    for name, own in matched["clock_offset"].groupby("station"):
-        _print_offset(name, own)
+    names, offsets = xr.broadcast(matched["station"], matched["clock_offset"])
+    for name in np.unique(names):
+        _print_offset(name, offsets[names == name])
     common.console.print(f"Wrote {output} and {picture}.")
 
 

@@ -1,5 +1,7 @@
 """Bearings on the WGS 84 ellipsoid, where a sphere's would be up to 0.2° out."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from pyproj import Geod
@@ -33,5 +35,5 @@ def travel(
     return np.asarray(north), np.asarray(east)
 
 
-def _together(*values: ArrayLike) -> list[Floats]:
+def _together(*values: ArrayLike) -> list[Any]:
     return [np.array(item, float) for item in np.broadcast_arrays(*values)]

@@ -4,7 +4,9 @@ import io
 import re
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -56,7 +58,7 @@ _ADTD = re.compile(
     r"强度 ?[=＝] ?(?P<current>[^\s,;\"]*)\W+陡度"
 )
 _WWLLN = re.compile(
-    r'\s*"?[\d/.-]{6,10}"?(?P<separator>[,;\t ])[\s"]*\d\d?:\d\d:\d\d[.,\d]*?'
+    r'\s*"?[\d/.-]{6,10}"? *?(?P<separator>[,;\t ])[\s"]*\d\d?:\d\d:\d\d[.,\d]*?'
     r'("?\s*(?P=separator)[\s"]*[-+]?\d[\d.,]*){4}'
 )
 
@@ -144,12 +146,10 @@ def _tables(path: Path, encoding: str | None) -> list[tuple[str, Table]]:
             cause = f"it is not one JSON object to a line ({error})"
             raise FileError(path, cause, "Download it again.") from None
         texts = [rows.filter(["time", "lat", "lon"]).assign(mds="", mcg="").to_csv(index=False)]
-    elif (first := next(filter(None, map(_WWLLN.match, top)), None)) and not re.search(
-        "lat|纬度", "".join(top), re.IGNORECASE
+    elif (row := next(filter(None, map(_WWLLN.match, top)), None)) and not any(
+        re.search("lat|纬度", line, re.IGNORECASE) for line in top
     ):
-        return [
-            ("WWLLN", _wwlln_table(path, texts[0], top.index(first.string), first["separator"]))
-        ]
+        return [("WWLLN", _wwlln_table(path, texts[0], row["separator"]))]
     expected = "time, latitude, longitude and peak current; or give the network's own file"
     tables = parse_tables(path, texts, known=_is_known, expected=expected)
     tables = [table for table in tables if table.find(cells.LATITUDE)] or tables[:1]
@@ -191,12 +191,19 @@ def _adtd_time(text: str) -> str:
     return f"{day} {whole}.{10**7 - max(int(ticks), 1):07}" if negative else f"{day} {time}"
 
 
-def _wwlln_table(path: Path, text: str, start: int, separator: str) -> Table:
-    """Head rows of date, time, latitude, longitude, residual, stations and perhaps energies."""
-    body = text.split("\n", start)[-1]
-    header = separator.join(["date", "time", "latitude", "longitude", *"abcdefghijklmnop"])
-    (table,) = parse_tables(path, [f"{header}\n{body}"], known=_is_known, expected="")
-    return replace(table, cells=table.cells.set_axis(table.cells.index + start - 1))
+def _wwlln_table(path: Path, text: str, separator: str) -> Table:
+    """Read rows of date, time, latitude and longitude, whatever follows those."""
+    dated = re.compile(r'[\s"]*\d+[-/.]')
+    rows = {
+        number: [*line.replace('"', "").split(separator.strip(" ") or None, 4), "", "", "", ""][:5]
+        for number, line in enumerate(text.split("\n"), 1)
+        if dated.match(line)
+    }
+    day, time, north, east, rest = np.array(list(rows.values()), object).T
+    # With nothing after it, the longitude may have been cut short.
+    columns = {0: np.where(rest == "", "", day + " " + time), 1: north, 2: east}
+    frame = pd.DataFrame(columns, list(rows), dtype=object)
+    return Table(path, ["time", "latitude", "longitude"], frame, separator)
 
 
 def _count_copies(frame: pd.DataFrame) -> "pd.Series[int]":
@@ -217,7 +224,7 @@ def _read_rows(
     def numbers(column: Column | None) -> NDArray[np.float64]:
         if column is None:
             return np.full(len(table.cells), np.nan)
-        return _quickly(column, lambda column: cells.read_numbers(column, mark).values)
+        return _quickly(column, partial(_read_numbers, mark=mark))
 
     written = _read_times(time)
     for names, nanoseconds in _EXTRA_SECONDS.items():
@@ -272,11 +279,22 @@ def _quickly(column: Column, general: Callable[[Column], NDArray[Any]]) -> NDArr
         return general(column)
 
 
+def _read_numbers(column: Column, mark: cells.Mark) -> NDArray[np.float64]:
+    numbers = cells.read_numbers(column, mark)
+    if numbers.unreadable.any():
+        cause = f"{column.where(int(numbers.unreadable.argmax()))} is not a number"
+        raise FileError(column.path, cause, "Write it like -18.5, or leave the cell empty.")
+    return numbers.values
+
+
 def _read_times(column: Column) -> pd.DatetimeIndex:
     """Parse times, which may be a count of milli-, micro- or nanoseconds since 1970."""
     if rounded := next((t for t in column.distinct[:9] if re.search(r"\d[eE]\+1\d$", t)), None):
         cause = f"times such as {rounded!r} have been rounded, as a spreadsheet does"
         raise FileError(column.path, cause, "Give the network's own file.")
+    if ":" in column.distinct[0]:
+        with suppress(ValueError):  # as in `_quickly`
+            return pd.to_datetime(column.distinct, format="ISO8601").as_unit("ns")[column.codes]
     count = re.compile(r"1\d{12}(\d{3}){0,2}")
     if not any(map(count.fullmatch, column.distinct[:9] + column.distinct[-9:])):
         pointed = [

@@ -22,7 +22,6 @@ Indices = NDArray[np.intp]
 AGREE = 3.5
 _SLACK = 0.1  # seconds by which a flash's light may seem to miss its strokes
 _CHANCE = 0.01  # the greatest probability that a clock offset is a coincidence
-_CHANCE_AS_WRITTEN = 0.05  # the same for no offset at all, which is likely beforehand
 _STEADY = 1200.0  # seconds over which a clock's drift is under a frame
 _MOST_PAIRS = 50_000_000
 
@@ -77,10 +76,10 @@ class Flashes:
     def beside(self, azimuth: Floats) -> Floats:
         """Give the degrees by which azimuths lie outside the flashes; 0 if one has no bearing."""
         away = turn(self.azimuth, azimuth)
-        return np.nan_to_num(np.maximum(self.left - away, away - self.right).clip(0))
+        return np.fmax(np.maximum(self.left - away, away - self.right), 0)
 
 
-def as_table(events: Any, purpose: str, *, sited: bool = True) -> xr.Dataset:
+def as_table(events: xr.Dataset, purpose: str, *, sited: bool = True) -> xr.Dataset:
     """Give events along ``event``, refusing any that lack a clock or, if `sited`, a position."""
     if not isinstance(events, xr.Dataset) or not {"time", "azimuth"} <= events.variables.keys():
         raise XskyError(f"{purpose} needs events, as ds.sky.lightning_events() gives.")
@@ -146,7 +145,8 @@ class Candidates:
         """
         order = np.argsort(start, kind="stable")
         times, found = start[order], np.full(len(start), np.nan)
-        pairs = self[np.argsort(start[self.flash], kind="stable")]
+        pairs = self[(self.low <= limit) & (self.high >= -limit)]
+        pairs = pairs[np.argsort(start[pairs.flash], kind="stable")]
         pair_times = start[pairs.flash]
         parts = [(0, len(times))] if len(times) else []
         while parts:
@@ -166,9 +166,9 @@ class Candidates:
                 cut = first + 1 + int(lulls.argmax())
                 parts += [(first, cut), (cut, stop)]
         if not (known := np.flatnonzero(~np.isnan(found))).size:
-            return np.full(len(start), 0.0 if self._agree_as_written(limit) else np.nan)
+            return np.full(len(start), 0.0 if pairs._agree_as_written(limit) else np.nan)
         nearest = np.interp(times, times[known], range(len(known))).round().astype(int)
-        return found[known[nearest]][np.argsort(order)]
+        return np.asarray(found[known[nearest]][np.argsort(order)])
 
     def _spans(self, limit: float) -> tuple[Floats, Floats]:
         """Join each flash's overlapping spans of offset, so that it has one vote at any offset."""
@@ -192,7 +192,7 @@ class Candidates:
         lows, highs = self._spans(limit)
         votes = int(np.sum((lows <= 0) & (highs >= 0)))
         usual = self._usual(lows, highs, votes, limit)
-        return votes > 0 and bool(gammainc(votes, usual) < _CHANCE_AS_WRITTEN)
+        return votes > 0 and bool(gammainc(votes, usual) < _CHANCE)
 
     def _estimate(self, limit: float, chance: float) -> float:
         """Find the offset at which most flashes have a partner, unless luck could explain it."""

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Sequence
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from xsky.core.cf import describe
-from xsky.core.clock import require_same_clock
+from xsky.core.clock import is_utc, mark, require_same_clock
 from xsky.core.errors import XskyError, XskyWarning
 from xsky.core.lens import check_number, turn, wrap
 from xsky.core.sphere import distance
@@ -28,7 +29,7 @@ def merge_events(*events: xr.Dataset, max_offset: float = 120.0) -> xr.Dataset:
     Parameters
     ----------
     *events
-        Of cameras with different names, separately or joined along ``event``.
+        Each camera's; or, if their names differ, all joined along ``event``.
     max_offset
         The most seconds by which the cameras' clocks may differ. At 0, they are trusted.
 
@@ -75,10 +76,14 @@ def merge_events(*events: xr.Dataset, max_offset: float = 120.0) -> xr.Dataset:
             {"long_name": "cameras that saw it", "units": "1"},
         ),
         cameras=("event", joined_names(members), {"long_name": "names of those cameras"}),
-        best_camera=("event", flashes.station[best], {"long_name": "camera that placed it best"}),
+        best_camera=(
+            "event",
+            flashes.station[best].astype(object),
+            {"long_name": "camera that placed it best"},
+        ),
     )
     for name in "station", "latitude", "longitude":
-        merged.coords[name] = "event", getattr(flashes, name)[leader[best]]
+        merged.coords[name] = "event", table[name].to_numpy()[leader[best]]
     return describe(
         merged.isel(event=np.argsort(merged["time"].to_numpy(), kind="stable")),
         title="Lightning events, merged by station",
@@ -92,31 +97,47 @@ def join(events: Sequence[xr.Dataset], purpose: str, *, sited: bool) -> xr.Datas
     """Join tables of events, in an order that does not depend on the order given."""
     if len(events) == 1 and isinstance(events[0], list | tuple):
         events = events[0]
-    tables = [as_table(table, purpose, sited=sited) for table in events or [None]]
+    if not events:
+        raise XskyError(f"{purpose} needs events, as ds.sky.lightning_events() gives.")
+    tables = [as_table(table, purpose, sited=sited) for table in events]
     tables = [table for table in tables if table.sizes["event"]] or tables[:1]
     require_same_clock(*tables)
+    site: dict[str, Any] = {"station": "camera", "latitude": np.nan, "longitude": np.nan}
     for number, table in enumerate(tables):
-        site = {"station": "camera", "latitude": np.nan, "longitude": np.nan}
         for name, default in site.items():
             values = np.broadcast_to(table.get(name, default), table.sizes["event"])
             table = table.drop_vars([name, "event"], errors="ignore")
-            table = table.assign_coords({name: ("event", values.astype(type(default)))})
-        tables[number] = table
+            table.coords[name] = "event", values.astype(object if name == "station" else float)
+        tables[number] = mark(table, is_utc(table))
     table = xr.concat(tables, "event", data_vars="all", coords="all", join="outer")
-    columns = table.reset_coords()[["station", "latitude", "longitude", "time"]].to_dataframe()
-    sites = columns.drop_duplicates(["station", "latitude", "longitude"])["station"]
-    repeats = [*sites[sites.duplicated()], *columns["station"][columns.duplicated()]]
-    if repeats:
-        raise XskyError(
-            f"Two cameras, or two copies of one, are both called {repeats[0]!r}. Give each its own "
-            "name in its camera file, or with events.assign_coords(station=...)."
-        )
-    return table.isel(event=np.lexsort((columns["time"], columns["station"].to_numpy(str))))
+    origin = np.repeat(range(len(tables)), [table.sizes["event"] for table in tables])
+    table.coords["station"] = "event", (names := _own_names(table, origin))
+    return table.isel(event=np.lexsort((table["time"], names.astype(str))))
 
 
-def joined_names(groups: Sequence[NDArray[Any]]) -> NDArray[np.str_]:
+def _own_names(table: xr.Dataset, origin: Indices) -> NDArray[Any]:
+    """Give each event its camera's name, with a number where cameras share one.
+
+    They are different cameras if they stand apart, or if their tables cover the same time.
+    """
+    site = ["station", "latitude", "longitude"]
+    rows = table.reset_coords()[[*site, "time", "azimuth"]].to_dataframe().fillna(0)
+    rows["end"] = table.get("end_time", table["time"]).to_numpy()
+    rows = rows.assign(origin=origin).sort_values([*site, "time", "azimuth"])
+    names = np.empty(len(rows), object)
+    last: dict[str, Any] = {}
+    for (name, *place, _), part in rows.groupby([*site, "origin"], sort=False):
+        for number in count(1):
+            own = f"{name} ({number})" if number > 1 else str(name)
+            if own not in last or (last[own][0] == place and last[own][1] < part["time"].min()):
+                break
+        names[part.index], last[own] = own, (place, part["end"].max())
+    return names
+
+
+def joined_names(groups: Sequence[NDArray[Any]]) -> NDArray[Any]:
     """Give each group of names as one text."""
-    return np.array([", ".join(sorted(names)) for names in groups], str)
+    return np.array([", ".join(sorted(names)) for names in groups], object)
 
 
 def group_flashes(
@@ -142,7 +163,8 @@ def group_flashes(
         longest = (end - start)[pool].max()
         flash, other = within(start[pool], start[own] - margin - longest, end[own] + margin)
         costs = cost(flashes[own[flash]], flashes[pool[other]])
-        flash, other, costs = (v[np.isfinite(costs)] for v in (flash, pool[other], costs))
+        possible = np.isfinite(costs)
+        flash, other, costs = flash[possible], pool[other[possible]], costs[possible]
         this = own[flash]
         slack = np.maximum(flashes.slack[this], flashes.slack[other])
         onset = start[this] - start[other]

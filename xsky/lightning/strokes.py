@@ -87,7 +87,7 @@ def match_strokes(
         index[own], matched[own], offsets[own] = _match(flashes[own], strokes, times, *given)
 
     def first(name: str, missing: Any = np.nan) -> NDArray[Any]:
-        return np.append(_column(strokes, name), missing)[index]
+        return np.append(_column(strokes, name), missing).take(index)
 
     azimuth, metres, _ = sight(
         latitude=flashes.latitude,
@@ -140,7 +140,8 @@ def _match(
     stroke = near[stroke]
 
     cost = _cost(flashes, strokes, flash, stroke, max_range)
-    flash, stroke, cost = (values[np.isfinite(cost)] for values in (flash, stroke, cost))
+    possible = np.isfinite(cost)
+    flash, stroke, cost = flash[possible], stroke[possible], cost[possible]
     at, blur = times[stroke], blur[stroke]
     pairs = Candidates(
         flash, early[flash] - at - blur, late[flash] - at, flashes.start[flash] - at - blur / 2

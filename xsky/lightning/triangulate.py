@@ -19,6 +19,7 @@ from xsky.lightning.strokes import OFFSET_ATTRS
 
 CONFIDENCE = 0.95
 _SCALE = np.sqrt(-2 * np.log(1 - CONFIDENCE))  # standard errors to that ellipse
+_NEAREST = 100.0  # metres
 _AXIS = {"units": "m", "confidence": CONFIDENCE}
 _ATTRS = {
     "semi_major_axis": {"long_name": "semi-major axis of the 95% error ellipse"} | _AXIS,
@@ -46,7 +47,7 @@ def triangulate(
     Parameters
     ----------
     *events
-        Of cameras with a name, a position and a lens; separately or joined along ``event``.
+        Of cameras with a position and a lens; separately or joined along ``event``.
     max_offset
         The most seconds by which the stations' clocks may differ. At 0, they are trusted.
     max_range
@@ -107,10 +108,12 @@ def triangulate(
     seen = np.isfinite(azimuth)
     found = _locate(site, np.nan_to_num(azimuth), np.where(seen, error**-2.0, 0))
     north, east, turns = (found.pop(name) for name in ("latitude", "longitude", "turns"))
-    crossed = ((abs(turns) < 90) & (found["range"] <= max_range) | ~seen).all(axis=1)
+    # Bearings that meet only behind a station leave the fit on top of it, or far off one of them.
+    ahead = abs(turns) < np.where(seen.sum(axis=1, keepdims=True) > 2, 90, error)
+    crossed = (ahead & (found["range"] > _NEAREST) & (found["range"] <= max_range) | ~seen).all(1)
 
     found |= {
-        "kind": np.where(((channel == 1) & seen).sum(axis=1) > 1, "channel", "glow"),
+        "kind": np.where(((channel == 1) & seen).sum(axis=1) > 1, "channel", "glow").astype(object),
         "station_count": seen.sum(axis=1),
         "stations": joined_names([names[row] for row in seen]),
         "azimuth": azimuth,
@@ -123,7 +126,7 @@ def triangulate(
         "time": ("event", time),
         "latitude": ("event", north.round(6)),
         "longitude": ("event", east.round(6)),
-        "station": names,
+        "station": names.astype(object),
     } | {f"station_{n}": ("station", v, _ATTRS[f"station_{n}"]) for n, v in site.items()}
     strikes = xr.Dataset(variables, coords).isel(event=crossed).sortby("time")
     return describe(
@@ -138,8 +141,8 @@ def triangulate(
 def _could_cross(first: Flashes, second: Flashes, max_range: float) -> Floats:
     """Allow pairs whose bearings could meet within range, or that lack a bearing."""
     sites = np.stack([first.latitude, first.longitude, second.latitude, second.longitude])
-    line, lines = pd.MultiIndex.from_arrays(list(sites)).factorize()
-    ends = np.reshape(lines.tolist(), (-1, 4)).T
+    line = pd.DataFrame(sites.T).groupby([0, 1, 2, 3]).ngroup().to_numpy()
+    ends = sites[:, np.unique(line, return_index=True)[1]]
     baselines = sight(
         latitude=ends[0], longitude=ends[1], to_latitude=ends[2], to_longitude=ends[3]
     )

@@ -56,7 +56,7 @@ def sunny_frames(
     sun = apparent_sun(np.asarray(times), latitude=camera.latitude, longitude=camera.longitude)
     for towards in unit_vectors(latitude=sun[1], longitude=sun[0]).astype(np.float32):
         drift = rng.uniform(0, _CELLS, 2).astype(np.float32)
-        depth = cv2.remap(field, layer + drift, None, cv2.INTER_LINEAR, None, cv2.BORDER_WRAP)  # type: ignore[call-overload]
+        depth = cv2.remap(field, layer + drift, None, cv2.INTER_LINEAR, None, cv2.BORDER_WRAP)
         depth = 4 * depth.clip(0)
         apart = np.degrees(np.sqrt(np.maximum(2 - 2 * (rays @ towards), 1e-5)))
         clear = np.exp(-depth)

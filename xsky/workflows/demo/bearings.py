@@ -1,6 +1,7 @@
 """The demo's bearings: a leaning fisheye calibrated by the sun, and triangulated strikes."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -70,7 +71,7 @@ def _triangulate(folder: Path) -> list[str | Picture]:
             azimuth_uncertainty=0.5,
             lens=Directional(heading=-42 * side, field_of_view=70, tilt=9),
         )
-        strikes = {"time": time, "latitude": north, "longitude": east}
+        strikes: dict[str, Any] = {"time": time, "latitude": north, "longitude": east}
         record_strikes(folder / name, camera, **strikes, heading_error=0.5, clock_offset=offset)
         events.append(lightning_events(open_camera(folder / name, camera=camera)))
     found = triangulate(*events)
