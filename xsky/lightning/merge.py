@@ -84,6 +84,7 @@ def merge_events(*events: xr.Dataset, max_offset: float = 120.0) -> xr.Dataset:
     )
     for name in "station", "latitude", "longitude":
         merged.coords[name] = "event", table[name].to_numpy()[leader[best]]
+    merged = merged[["time", *merged.drop_vars("time").variables]]  # the order of a table's columns
     return describe(
         merged.isel(event=np.argsort(merged["time"].to_numpy(), kind="stable")),
         title="Lightning events, merged by station",

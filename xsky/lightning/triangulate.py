@@ -128,7 +128,8 @@ def triangulate(
         "longitude": ("event", east.round(6)),
         "station": names.astype(object),
     } | {f"station_{n}": ("station", v, _ATTRS[f"station_{n}"]) for n, v in site.items()}
-    strikes = xr.Dataset(variables, coords).isel(event=crossed).sortby("time")
+    strikes = xr.Dataset(coords=coords).assign(variables).isel(event=crossed).sortby("time")
+    strikes = strikes[[*coords, *variables]]  # the order of a table's columns
     return describe(
         mark(strikes, is_utc(table)),
         title="Lightning, located by triangulation",
