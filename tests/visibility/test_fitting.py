@@ -45,13 +45,13 @@ def test_validation_does_not_reward_remembering_neighbours():
 
 def test_memory_is_chosen_only_for_a_meter_that_lags():
     times = xr.date_range("2021", periods=150, freq="3min", unit="ns")
-    air = xr.DataArray(np.random.default_rng(0).lognormal(7, 1, 150), {"time": times})
+    air = xr.DataArray(np.random.default_rng(0).lognormal(7, 0.3, 150), {"time": times})
     lagging = air.copy(data=np.exp(trailing_mean(np.log(air.values), times.asi8, 900)))
     frames = fog_frames(air).load()
     assert fit(frames, air).preprocessing["memory_seconds"] == 0
     model = fit(frames[{"time": slice(100)}], lagging)
     assert model.preprocessing["memory_seconds"] == 900
-    assert score(frames.sky.visibility(model).isel(time=slice(100, None)), lagging).log_error < 0.15
+    assert score(frames.sky.visibility(model).isel(time=slice(100, None)), lagging).log_error < 0.06
 
 
 def test_wrong_labels_and_dead_frames_do_not_spoil_a_fit(frames, later, meter):
@@ -113,6 +113,12 @@ def test_reports_that_cannot_label_are_refused(frames, meter):
             fit(ds, given)
 
 
+@pytest.mark.parametrize(("lowest", "zero"), [(1000, 50), (20, 20)])
+def test_a_reading_of_zero_is_dense_fog_however_coarse_the_meter(frames, meter, lowest, zero):
+    readings = meter[:3].copy(data=[0, lowest, 9000])
+    assert label(frames, readings, tolerance="0s").metres.tolist() == [zero, lowest, 9000]
+
+
 def test_clocks(frames, meter):
     def positions(ds, observed):
         return label(ds, observed, tolerance="1min").positions.tolist()
@@ -137,6 +143,8 @@ def test_clocks(frames, meter):
         (lambda m: m[:4], {}, "Only 4 frames have a label"),
         (lambda m: fog_weather(m.time + np.timedelta64(20, "m")), {}, "Check both time zones"),
         (lambda m: m, {"method": "magic"}, "magic"),
+        (lambda m: m, {"radius": "5km"}, "radius is '5km'"),
+        (lambda m: m, {"seed": -1}, "seed is -1"),
         (lambda m: m, {"epochs": 3}, "no option 'epochs'"),
     ],
 )

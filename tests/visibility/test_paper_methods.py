@@ -48,8 +48,8 @@ def test_nothing_under_a_mask_matters_even_after_saving(days, meter, method, tmp
     [
         ("regression", {}),
         ("regression", {"regions": [(0, 10, 64, 40), (64, 10, 128, 40)]}),
-        ("strips", {"epochs": 6, "max_frames": 40, "batch_size": 4}),
-        ("uresnet", {"epochs": 10, "size": 16, "batch_size": 8}),
+        ("strips", {"epochs": 4, "max_frames": 30, "batch_size": 3}),
+        ("uresnet", {"epochs": 6, "size": 16, "batch_size": 8}),
     ],
 )
 def test_each_method_halves_the_error_of_a_constant(days, meter, method, options):

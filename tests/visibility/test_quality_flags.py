@@ -56,6 +56,15 @@ def test_a_picture_is_frozen_after_a_minute_though_its_clock_ticks(model):
     assert np.flatnonzero(flags == Quality.FROZEN).tolist() == [5, 6]
 
 
+def test_a_live_night_is_not_frozen_though_most_of_it_is_pure_black(meter):
+    frames = fog_frames(meter[:4], night=True, landmarks=False).load()
+    lamps = frames.image.values[:, 18:36, :64].copy()
+    frames.image.values[:] = 0
+    frames.image.values[:, 18:36, :64] = lamps[[0, 1, 2, 2]]
+    flags = frames.sky.visibility().quality_flag.values
+    assert np.flatnonzero(flags & Quality.FROZEN).tolist() == [3]
+
+
 def test_a_daytime_model_declines_the_night(frames, meter):
     day = meter.time.dt.hour.isin(range(6, 19)).values
     model = fit(frames.isel(time=day), meter)

@@ -37,6 +37,13 @@ def test_scores_by_hand():
     assert scores.confusion.sel(grade="fog", estimated_grade="mist") == 1
 
 
+def test_only_one_cameras_whole_series_is_scored(model, later, meter):
+    series = later.sky.visibility(model)
+    for other in series.visibility, series.isel(time=0), series.expand_dims(camera=2), later:
+        with pytest.raises(xsky.XskyError, match="whole Dataset"):
+            score(other, meter)
+
+
 def test_the_plot_shows_the_series_the_meter_and_the_flags(model, later, meter):
     frames = later.copy(deep=True)
     frames.image[3] = 0
@@ -69,6 +76,8 @@ def test_fit_run_and_score_from_files(frames, meter, tmp_path, monkeypatch):
     assert reports[0] == reports[1] == reports[2]
     assert reports[0].startswith("On 24 frames")
     assert abs(np.log(pd.read_csv("a.csv").visibility / meter[-24:].values)).mean() < 0.2
+    command("run frames --model visibility.safetensors --timezone UTC+8 --every 1D -o utc.nc")
+    assert command("score utc.nc --labels meter.csv --timezone UTC+8").startswith("On 8 frames")
     command("score a.nc --labels meter.csv --plot scores.png")
     assert Image.open("scores.png").width > 1000
     with pytest.raises(xsky.FileError, match=r"meter\.csv: it is not a visibility series"):
@@ -86,4 +95,4 @@ def test_a_real_day_and_night_held_out_by_the_hour(data):
     scores = score(xr.concat(parts, "time"), observed)
     assert scores.log_error <= 0.32
     assert scores.fog_accuracy >= 0.979
-    assert scores.flagged <= 0.05
+    assert scores.flagged == 0  # not even in thick fog, under an unmasked caption

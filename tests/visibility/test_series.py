@@ -44,6 +44,17 @@ def test_chunks_and_order_change_nothing(remembering, length, seed, fitted):
         xr.testing.assert_allclose(other.sky.visibility(model), whole, rtol=1e-6)
 
 
+def test_memory_neither_hides_a_short_fog_nor_crosses_a_gap(model, remembering):
+    frames = fog_frames(minutes(*[20_000] * 4, 200, 20_000, 20_000)).load()
+    frames["time"] = frames.time + np.array([0] * 6 + [3], "m8[m]")
+    own, series = (frames.sky.visibility(each).load() for each in (model, remembering))
+    assert series.visibility[4] <= 1.501 * own.visibility[4] < 400
+    assert series.visibility_lower[4] <= own.visibility[4]
+    assert series.fog_probability[4] > 0.95
+    assert series.visibility[5] < own.visibility[5] / 2
+    assert series.visibility[6].item() == pytest.approx(own.visibility[6].item())
+
+
 def test_jpegs_give_the_same_lazy_loaded_or_on_a_cluster(model, later, tmp_path):
     for time, frame in zip(later.indexes["time"][:12], later.image.values, strict=False):
         Image.fromarray(frame).save(tmp_path / f"{time:%Y%m%d_%H%M}.jpg", quality=95)
@@ -129,7 +140,12 @@ def test_an_uncalibrated_camera_gives_clarity_alone():
 
 def test_another_cameras_model_needs_transfer(model, later):
     renamed = xsky.Camera(name="south").attach(later)
-    for ds, cause in (renamed, "'north', not 'south'"), (later.isel(x=slice(100)), "not 100x72"):
+    masked = xsky.Camera(masks=[xsky.Mask(kind="overlay", box=(0, 14, 128, 24))]).attach(later)
+    for ds, cause in [
+        (renamed, "'north', not 'south'"),
+        (later.isel(x=slice(100)), "not 100x72"),
+        (masked, "overlay masks"),
+    ]:
         with pytest.raises(XskyError, match=f"{cause}.*transfer=True"):
             ds.sky.visibility(model)
     own, moved = later.sky.visibility(model), renamed.sky.visibility(model, transfer=True)

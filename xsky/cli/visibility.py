@@ -120,7 +120,8 @@ def score(
     column: Column = None,
     units: Units = None,
     labels_timezone: Annotated[
-        str | None, _option("The zone of the meter's clock.", _METER)
+        str | None,
+        _option("The zone of the meter's clock.", _METER, "--labels-timezone", "--timezone"),
     ] = None,
     tolerance: Tolerance = "5min",
 ) -> None:

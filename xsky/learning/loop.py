@@ -42,6 +42,7 @@ class Learner(torch.nn.Module):
 
 
 _L = TypeVar("_L", bound=Learner)
+_M = TypeVar("_M", bound=torch.nn.Module)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -162,7 +163,7 @@ def weights(network: torch.nn.Module) -> Arrays:
     return {name: value.cpu().numpy().copy() for name, value in network.state_dict().items()}
 
 
-def restore(network: _L, arrays: Arrays) -> _L:
+def restore(network: _M, arrays: Arrays) -> _M:
     """Load what `weights` gave, and make the network ready to predict."""
     network.load_state_dict({name: torch.tensor(array) for name, array in arrays.items()})
     return network.eval()

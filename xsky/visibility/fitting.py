@@ -84,6 +84,8 @@ def fit(
     """
     chosen = choose(method, options)
     check_number("max_frames", chosen.max_frames, FEWEST_FRAMES, 1e6)
+    check_number("radius", radius, 0, 1e6)
+    check_number("seed", seed, 0, 2**32)
     image = in_time_order(ds)
     view = View.of(image)
     labels = label(image, observed, tolerance=tolerance, radius=radius)
@@ -168,23 +170,32 @@ def _balanced(metres: Floats, most: int) -> NDArray[np.int64]:
 def _screen(
     thumbnails: Pixels, metres: Floats, moments: NDArray[np.int64]
 ) -> tuple[Scene, NDArray[np.int64], Floats, Quality]:
-    """Give the scene, each frame's faults and clarity, and the tests that do not suit the camera.
-
-    Where fog leaves nothing in view, it looks like a fault. A test is excused if it keeps firing,
-    and nearly always when the meter reads fog.
-    """
+    """Give the scene, each frame's faults and clarity, and the tests that are excused."""
     everyone = np.arange(len(metres))
     clearest = everyone[metres >= np.sort(metres)[-max(len(metres) // 8, FEWEST_FRAMES)]]
     sample = np.union1d(spread_out(everyone, SAMPLE // 2), spread_out(clearest, SAMPLE // 2))
     scene = Scene.learn([Look(thumbnails[index]) for index in sample])
     flags, clarity = map(np.array, zip(*(scene.judge(Look(t)) for t in thumbnails), strict=True))
-    excused, suspect = Quality.GOOD, np.isin(flags, _LIKE_FOG)
-    if suspect.sum() >= max(len(flags) / 20, FEWEST_FRAMES) and (
-        np.mean(metres[suspect] < FOG_LIMIT) >= 0.9
-    ):
-        excused = Quality(int(np.bitwise_or.reduce(flags[suspect])))
+    excused = _excused(flags, metres < FOG_LIMIT)
     stuck = frozen(np.stack([signature(thumbnail) for thumbnail in thumbnails]), moments)
     return scene, flags & ~int(excused) | stuck * Quality.FROZEN, clarity, excused
+
+
+def _excused(flags: NDArray[np.int64], fog: NDArray[np.bool_]) -> Quality:
+    """Give the tests that keep firing, and nearly always when the meter reads fog.
+
+    Where fog leaves nothing in view, it looks like a fault.
+
+    Examples
+    --------
+    >>> flags = np.repeat([0, Quality.WET_LENS, Quality.VIEW_BLOCKED], [50, 20, 1])
+    >>> _excused(flags, flags > 0).name, _excused(flags, flags == 0).name
+    ('WET_LENS', 'GOOD')
+    """
+    if np.isin(flags, _LIKE_FOG).mean() < 0.05:
+        return Quality.GOOD
+    fired = {test: fog[flags == test] for test in _LIKE_FOG}
+    return Quality(sum(t for t, f in fired.items() if len(f) >= FEWEST_FRAMES and f.mean() >= 0.9))
 
 
 def _require_enough(count: int, condition: str, remedy: str) -> None:

@@ -17,6 +17,7 @@ from xsky.visibility.view import Floats
 BESIDE = 1000.0  # metres within which a meter is the camera's own
 
 _METRES = {"m", "metre", "metres", "meter", "meters"}
+_ZERO = 50.0  # metres that a reading of zero stands for, at most
 _NEIGHBOURS = 4
 _SIMULTANEOUS = np.timedelta64(15, "m")  # stations of a network report at different minutes
 _AGREEMENT = 2.0  # the greatest ratio between meters that agree
@@ -107,15 +108,16 @@ def readings_of(observed: xr.DataArray | xr.Dataset) -> xr.DataArray:
     readings = readings[np.isfinite(readings.to_numpy()) & np.logical_not(cameras)]
     if not readings.size:
         raise XskyError("Every observation is missing. Check the column that was read.")
-    if (lowest := float(readings.min())) < 0:
-        raise XskyError(f"An observation is {lowest:g} m. Replace missing-value codes with NaN.")
+    if (least := float(readings.min())) < 0:
+        raise XskyError(f"An observation is {least:g} m. Replace missing-value codes with NaN.")
     if (highest := float(readings.max())) < 50 and "units" not in readings.attrs:
         raise XskyError(
             f"No observation is above {highest:g}, so they look like kilometres or miles. "
             "Convert them to metres, or confirm with observed.assign_attrs(units='m')."
         )
     # Zero means "below the meter's range", and has no logarithm.
-    return readings.clip(min=float(readings.where(readings > 0).min().fillna(1)), keep_attrs=True)
+    lowest = float(readings.where(readings > 0, _ZERO).min().clip(max=_ZERO))
+    return readings.where(readings > 0, lowest)
 
 
 def _by_distance(

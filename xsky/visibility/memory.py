@@ -5,6 +5,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+_MOST_LAG = np.log(1.5)
+
+
+def remembered(estimates: NDArray[Any], ticks: NDArray[np.int64], seconds: float) -> NDArray[Any]:
+    """Give the trailing mean of log visibility, but never over 1.5 times a frame's own metres.
+
+    The mean alone would show a sudden fog minutes late, and a short one not at all.
+
+    Examples
+    --------
+    >>> np.exp(remembered(np.log([9000, 9000, 200]), np.arange(3) * 10**9, 900)).round()
+    array([9000., 9000.,  300.])
+    """
+    return np.asarray(np.minimum(trailing_mean(estimates, ticks, seconds), estimates + _MOST_LAG))
+
 
 def trailing_mean(values: NDArray[Any], ticks: NDArray[np.int64], seconds: float) -> NDArray[Any]:
     """Average each row with those before it, by weights that fall to zero over `seconds`.

@@ -128,11 +128,12 @@ class Lighting:
         # Fog that hid the ground at the camera's feet would have left nothing else untouched.
         wiped = (kept < 0.7) & (gone | ((agreement < 0.3) & (abs(brighter) > 0.4)))
         untouched = (there & (kept > 0.7)).sum() >= _FEWEST_TILES
+        at_feet = wiped[-2:].sum() >= _FEWEST_TILES
         covered = self.fixed[_NEAR].mean() > 0.5 and gone.sum() >= 0.8 * self.fixed.sum()
         return (
             covered
             or _a_third(replaced, self.fixed)
-            or bool(untouched and _a_third(wiped[_NEAR], self.fixed[_NEAR]))
+            or bool(untouched and at_feet and _a_third(wiped[_NEAR], self.fixed[_NEAR]))
         )
 
     def alignment(self, look: Look) -> tuple[float, float]:
@@ -249,7 +250,9 @@ def frozen(signatures: Floats, ticks: NDArray[np.int64]) -> NDArray[np.bool_]:
     array([False, False, False,  True, False])
     """
     changed = np.ones(len(ticks), bool)
-    changed[1:] = (signatures[1:] == signatures[:-1]).mean(axis=1) < 0.85
+    # Pure black and pure white repeat in a live picture too.
+    telling, same = signatures[1:].round() % 255 > 0, signatures[1:] == signatures[:-1]
+    changed[1:] = ~same.all(axis=1) & ((same & telling).sum(axis=1) <= 0.85 * telling.sum(axis=1))
     since = np.maximum.accumulate(np.where(changed, np.arange(len(ticks)), 0))
     return np.asarray(ticks - ticks[since] >= FROZEN_AFTER)
 

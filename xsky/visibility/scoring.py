@@ -51,11 +51,13 @@ def score(
         One number for each score, ``accuracy_by_grade``, the ``confusion`` matrix, and the pairs
         ``estimate`` and ``observed``.
     """
-    if not {"visibility", "visibility_lower", "visibility_upper"} <= series.data_vars.keys():
-        raise XskyError("Only the result of ds.sky.visibility() can be scored.")
+    ends = ["visibility", "visibility_lower", "visibility_upper"]
+    if not isinstance(series, xr.Dataset) or any(
+        name not in series or series[name].dims != ("time",) for name in ends
+    ):
+        raise XskyError("Give the whole Dataset from ds.sky.visibility(): one camera, along time.")
     labels = label(series, observed, tolerance=tolerance)
-    ends = series[["visibility", "visibility_lower", "visibility_upper"]]
-    paired = ends.isel(time=labels.positions).compute()
+    paired = series[ends].isel(time=labels.positions).compute()
     estimate, lower, upper = paired.to_dataarray().to_numpy().astype(float)
     known = ~np.isnan(estimate)
     metres = labels.metres[known]

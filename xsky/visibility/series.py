@@ -17,11 +17,12 @@ from xsky.core.cf import describe
 from xsky.core.errors import XskyError, XskyWarning
 from xsky.core.fog import GRADE_NAMES, NO_GRADE, fog_grade
 from xsky.core.frames import map_frames, map_runs
+from xsky.core.regions import Mask
 from xsky.learning.model import Model, as_model, part
 from xsky.learning.pairing import duration, ticks
 from xsky.visibility.interval import ErrorTable
 from xsky.visibility.landmarks import Sights
-from xsky.visibility.memory import trailing_mean
+from xsky.visibility.memory import remembered
 from xsky.visibility.quality import FROZEN_AFTER, SAMPLE, Quality, frozen, spread_out
 from xsky.visibility.readers import CLARITY, ESTIMATE, FLAG, SIGNATURE, WIDTH, Reader, glances, read
 from xsky.visibility.view import Floats, View, in_time_order
@@ -159,6 +160,9 @@ def _is_foreign(model: Model, camera: Camera, view: View, transfer: bool) -> boo
         cause = "pictures of {}x{} pixels, not {}x{}".format(*then["size"], *now["size"])
     elif then["corners"] != now["corners"]:
         cause = "another crop of the picture"
+    elif any(mask not in [Mask(**old) for old in then["masks"]] for mask in view.masks):
+        # What is painted over loses its contrast, and would read as haze.
+        cause = "pictures without one of this camera's overlay masks"
     else:
         return False
     raise XskyError(
@@ -203,8 +207,10 @@ def _finish(
     readings[~good, ESTIMATE] = np.nan
     readings[flags & Quality.FROZEN > 0, CLARITY] = np.nan
     if model:
-        estimate = trailing_mean(np.log(readings[good, ESTIMATE.start]), moments[good], memory)
-        readings[good, ESTIMATE] = model.built(_foreign_errors if foreign else _errors)(estimate)
+        own = readings[good, ESTIMATE.start]
+        errors = model.built(_foreign_errors if foreign else _errors)
+        metres, lower, *rest = errors(remembered(np.log(own), moments[good], memory)).T
+        readings[good, ESTIMATE] = np.column_stack([metres, np.minimum(lower, own), *rest])
     return readings[:, : SIGNATURE.start].astype(np.float32)
 
 

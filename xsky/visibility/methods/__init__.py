@@ -41,7 +41,7 @@ class Fitted:
     arrays: Arrays
     held_out: Floats
     training: dict[str, Any] = field(default_factory=dict)
-    #: Seconds over which estimates are to be averaged, as by `trailing_mean`.
+    #: Seconds over which estimates are to be averaged, as by `remembered`.
     memory: float = 0.0
 
 

@@ -16,7 +16,7 @@ import numpy as np
 from xsky.core.source import Frame, Pixels
 from xsky.learning.model import Arrays
 from xsky.learning.pairing import duration
-from xsky.visibility.memory import trailing_mean
+from xsky.visibility.memory import remembered, trailing_mean
 from xsky.visibility.methods import Examples, Fitted, Method, Predictor
 from xsky.visibility.view import Floats, View, tile_means
 
@@ -70,10 +70,10 @@ class Tiles(Method):
                 solve = _solver(distances[~out], known, ticks[~out], memory)
                 for penalty in _PENALTIES:
                     instant = _estimate(space | solve(penalty), distances[out])
-                    held_out[memory, penalty][out] = trailing_mean(instant, ticks[out], memory)
+                    held_out[memory, penalty][out] = remembered(instant, ticks[out], memory)
 
         def cost(key: tuple[float, float]) -> float:
-            # Memory delays the first sign of fog, so it has to earn its place.
+            # Memory blurs changes, so it has to earn its place.
             return float(np.abs(held_out[key] - observed).mean()) * (1.02 if key[0] else 1)
 
         memory, penalty = best = min(held_out, key=cost)
