@@ -52,6 +52,15 @@ def test_a_beacon_that_blinks_in_a_flash_neither_hides_nor_moves_it():
     assert abs(candidates.column[1] - 120) < 3
 
 
+def test_the_edge_of_a_drifting_cloud_is_no_channel():
+    grey = night(60)
+    for frame, picture in enumerate(grey):
+        picture[: 10 + frame // 2 * 2, :70] += 120
+    grey[30] += glow(120, row=90, width=16)
+    events = dataset(grey).sky.lightning_events()
+    assert events.kind.values.tolist() == ["glow"]
+
+
 def test_elevation_and_uncertainty():
     grey = night(90)
     grey[20] += bolt(80)

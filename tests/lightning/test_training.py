@@ -98,10 +98,10 @@ def test_bad_training_sets_are_explained(candidates):
         (scene(1, 0), "needs candidates"),
         (candidates.assign(label=candidates.label * np.nan), "at least 5 of each"),
         (candidates.assign(label=candidates.label * 2), "A label is 2"),
-        (candidates.assign(label=candidates.event < 6), "lack either"),
+        (candidates.assign(label=(candidates.event // 4) % 5 == 0), "lack either"),
     ]:
         with pytest.raises(xsky.XskyError, match=message):
-            fit(given)
+            fit(given, epochs=1, **SMALL)
 
 
 def test_an_export_reads_back_as_a_spreadsheet_saves_it(exported, storm_files):

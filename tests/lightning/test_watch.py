@@ -15,6 +15,7 @@ import xarray as xr
 from lightning.storms import START, STORM, bolt, night, rgb, spans
 
 import xsky
+from xsky.workflows import lightning_watch
 from xsky.workflows.lightning import find_lightning
 from xsky.workflows.lightning_watch import watch_lightning
 
@@ -58,6 +59,16 @@ def test_flashes_outlive_their_files_and_restarts(storm_files, folder, kept):
     else:  # each file went before the next came, so the flashes between them are cut
         starts = (batch.events.time.values - START) // np.timedelta64(20, "ms")
         assert starts.tolist() == [0, 60, 130, 247, 253, 330, 620, 749]
+
+
+def test_a_file_deleted_between_listing_and_reading(storm_files, folder, monkeypatch):
+    shutil.copytree(storm_files, folder, dirs_exist_ok=True)
+    first, feed = min(folder.iterdir()), lightning_watch.FileFeed
+    monkeypatch.setattr(
+        lightning_watch, "FileFeed", lambda paths: first.unlink(True) or feed(paths)
+    )
+    with watching(folder) as batches:
+        assert spans(next(batches).events)[-1] == (499, 499)
 
 
 def test_stills_in_a_ring_buffer(folder):

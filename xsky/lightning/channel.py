@@ -88,6 +88,10 @@ class _Line(NamedTuple):
         steepness = self._mean(_both_edges(contrast[box], width)[at] / self.contrasts)
         if steepness >= _SHARP and self._mean(lit[box][at]) >= _WHITE:
             return True
+        # The edge of a drifting cloud gains a thin strip of light, but is no line itself.
+        ridge = cv2.subtract(lit[box], _opened(lit[box], width))[at]
+        if self._mean(ridge > 0.6 * self.contrasts) < 0.7:
+            return False
         # The texture of a lit cloud is a small part of the light that the cloud has gained.
         share = self._mean(self.contrasts / (lit[box][at] - unlit[box][at]))
         if share < (0.35 if steepness >= _SHARP else 0.55):

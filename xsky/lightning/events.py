@@ -56,7 +56,7 @@ def as_event(
     if (objection := inspector.objection(flash, sighting)) and not inspector.candidates:
         return None
     time, source, source_frame = label(flash.first)
-    known = vars(sighting.place) | {
+    known: Event = vars(sighting.place) | {
         "time": time,
         "end_time": label(flash.last)[0],
         "pulse_count": flash.course.pulse_count,

@@ -133,7 +133,7 @@ def _split(known: xr.Dataset, labels: Values, hold_out: Any, seed: int) -> list[
     if clock_of(known) == "elapsed":  # unrelated clips, each of which is taken for a day
         times = times + np.unique(known["source"], return_inverse=True)[1].astype("m8[D]")
     folds = time_folds(times, hold_out=hold_out, seed=seed)
-    rest, parts = np.arange(len(labels)), []
+    rest, parts = np.arange(len(labels)), list[Values]()
     for _ in range(2 if folds.max() > 1 else 0):
         chosen = validation_fold(folds[rest], labels[rest].astype(float))
         rest, parts = rest[~chosen], [rest[chosen], *parts]

@@ -83,20 +83,23 @@ def group(
 
 
 def _flash(rows: NDArray[np.void], start: int, onsets: NDArray[Any], lasts: NDArray[Any]) -> Flash:
+    def following(position: int) -> int:
+        return position + (position + 1 < len(rows) and not rows["fresh"][position + 1])
+
     lit = np.unique(np.concatenate([*map(np.arange, onsets, lasts + 1)]))
     clarity, starts = rows["measures"]["clarity"], np.setdiff1d(lit, lit + 1)
     # A stroke may dazzle the camera, and show its channel only in the frame after.
     fading = np.union1d(lit, lit[:-1][clarity[lit[:-1], GLOW] > _DAZZLING] + 1)
     thin, glow = fading[clarity[fading, LINE].argmax()], lit[clarity[lit, GLOW].argmax()]
+    if following(lit[-1]) > lit[-1] and clarity[glow, GLOW] < 2 * clarity[lit[-1] + 1, GLOW]:
+        # Drifting clouds outshine it, so only its sudden rises say where to look.
+        thin, glow = onsets[rows["scores"]["alone"][onsets].argmax(axis=0)[[LINE, GLOW]]]
     # The brightest thing may prove to be a lamp, so any far wider light is looked at too.
     measures = rows["measures"][onsets]
     widths = measures["net"].clip(0) ** 2.0 / measures["rose"][:, GLOW].clip(1)
     wider = widths.max() > 4 * widths[onsets <= glow][-1]
     bests = [thin] * bool(clarity[thin, LINE]) + [onsets[widths.argmax()]] * bool(wider)
     bests = [best for best in bests if best != glow] + [glow]
-
-    def following(position: int) -> int:
-        return position + (position + 1 < len(rows) and not rows["fresh"][position + 1])
 
     shots = []
     for best in dict.fromkeys(bests):

@@ -25,7 +25,7 @@ _AT_ONCE = 64  # composites read at a time
 def prepare(composite: Pixels, preprocessing: dict[str, Any]) -> Pixels:
     """Turn a composite into the networks' input."""
     size = preprocessing["size"]
-    picture = np.asarray(cv2.resize(composite, (size, size), interpolation=cv2.INTER_AREA))
+    picture: Pixels = np.asarray(cv2.resize(composite, (size, size), interpolation=cv2.INTER_AREA))
     return picture if preprocessing["inputs"] == "composite" else picture[..., [1, 1, 1]]
 
 

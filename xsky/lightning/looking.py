@@ -85,7 +85,8 @@ class Inspector:
     def objection(self, flash: Flash, sighting: Sighting) -> str:
         """Say why a candidate is not lightning, if it is not."""
         if self.model:
-            return "model" * (sighting.probability < self.model.preprocessing["thresholds"][1])
+            passes = sighting.probability >= self.model.preprocessing["thresholds"][1]
+            return "" if passes else "model"
         return objection(flash.course, sighting.looks, is_channel=sighting.place.kind == "channel")
 
 

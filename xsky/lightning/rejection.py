@@ -33,6 +33,8 @@ class Course(NamedTuple):
     #: The share of its gains that came with as large a loss elsewhere: in tiles, and in lines.
     travel: float
     line_travel: float
+    #: Passing light that is still there after it, as a share of its brightest.
+    remaining: float
 
     @classmethod
     def of(cls, measures: Values, seconds: float, pulse_count: int) -> "Course":
@@ -42,7 +44,11 @@ class Course(NamedTuple):
         fading = -np.append(net, -leap)[net.argmax() + 1] / leap
         travel = np.minimum(rose, fell).sum(axis=0) / rose.sum(axis=0).clip(1)
         sudden, falling = np.array([leap, -net.min()]) / max(np.cumsum(net).max(), leap)
-        return cls(seconds, pulse_count, sudden, falling, fading, travel[GLOW], travel[LINE])
+        passing = measures["clarity"][:, GLOW]
+        remaining = passing[-1] / max(passing.max(), 1)
+        return cls(
+            seconds, pulse_count, sudden, falling, fading, travel[GLOW], travel[LINE], remaining
+        )
 
 
 class Looks(NamedTuple):
@@ -82,8 +88,8 @@ class Looks(NamedTuple):
         broad, weights = cv2.blur(gain, (3, 3)), gain.clip(0) ** 2 + np.float32(1e-9)
         weights /= weights.sum()
         peak, count = max(broad.max(), 0.01), max(sky.sum(), 1)
-        area = max(np.count_nonzero(broad > peak / 2), 1)
-        light = cv2.subtract(*(cv2.LUT(picture, _LINEAR) for picture in rgb))
+        area = max(int(np.count_nonzero(broad > peak / 2)), 1)
+        light = cv2.LUT(rgb[0], _LINEAR) - cv2.LUT(rgb[1], _LINEAR)
         red, *others = np.einsum("yx,yxb->b", weights, light)
 
         strongest = cv2.blur(np.maximum.reduce(cv2.split(light)) * sky, (3, 3))
@@ -135,7 +141,7 @@ def objection(course: Course, looks: Looks, *, is_channel: bool) -> str:
     distinct = looks.roundness > 0.1
     swells = lasting and course.sudden < (0.45 if course.pulse_count == 1 else 0.25)
     lingers = course.seconds >= _LINGERING and course.falling < 0.3
-    burning = looks.ablaze > 0.01 and looks.sparks > 0.005 and looks.under > 1.3 * looks.sky
+    burning = looks.ablaze > 0.005 and looks.sparks > 0.003 and course.remaining > 0.5
     reasons = {
         "lamp": looks.is_lamp,
         "infrared switch": looks.colour < 0.25 and looks.colour_before > 0.8 and not small,
@@ -143,7 +149,7 @@ def objection(course: Course, looks: Looks, *, is_channel: bool) -> str:
         "exposure": lasting and course.fading < 0.3 and looks.area > 0.3 and looks.uneven < 0.35,
         "moving": small and travels and (course.line_travel > 0.3 or not is_channel),
         "drop": distinct and lingers and looks.area < 0.03 and not is_channel,
-        "fireworks": burning and looks.sky < _NIGHT and looks.rough > 0.12,
+        "fireworks": burning and looks.sky < _NIGHT and course.line_travel > 0.25,
         "lit foreground": looks.under < 0.35 * looks.sky
         and looks.rough > 0.2
         and looks.area > 0.01,

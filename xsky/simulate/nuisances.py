@@ -80,7 +80,8 @@ def _headlights(stage: Stage) -> Effect:
             return radiance
         at = place + speed * since
         lamps = stage.lamp(at, 1) + stage.lamp(at + 0.03 * stage.span, 1)
-        return radiance + beam * colour * (5 * lamps + 0.4 * stage.spot(at, 0.5 * stage.span))
+        light = 5 * lamps + 0.4 * stage.spot(at, 0.5 * stage.span)
+        return np.asarray(radiance + beam * colour * light)
 
     return effect
 
@@ -135,7 +136,7 @@ def _rain(stage: Stage) -> Effect:
             if begin >= time and running < 0.8:
                 at = place + 2j * stage.height * running**2
                 wet = 0.3 * stage.trail([place, at], radius / 5) + stage.spot(at, radius)
-                radiance = radiance + power * (1 - running / 0.8) * wet
+                radiance = np.asarray(radiance + power * (1 - running / 0.8) * wet, np.float32)
         return radiance
 
     return effect
@@ -174,7 +175,7 @@ def _meteors(stage: Stage) -> Effect:
             return radiance
         head, tail = (place + velocity * (at - life / 2) for at in (age, max(age - train, 0)))
         light = 0.3 * stage.trail([tail, head], 0.5) + stage.lamp(head, 0.1)
-        return radiance + float(np.sin(np.pi * (age / life) ** 2)) * colour * light
+        return np.asarray(radiance + float(np.sin(np.pi * (age / life) ** 2)) * colour * light)
 
     return effect
 

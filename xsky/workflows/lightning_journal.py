@@ -72,19 +72,20 @@ class Journal:
         size, found = next(lines, (0, {}))
         holds, restart, begun, count = found == header, Restart(), 0, 0
         kept, keep_deleted, orphans = size if holds else 0, keep_deleted and holds, []
-        numbers, listed = {"": 0}, {name for name, _ in items}
+        numbers = {"": 0}
         for size, line in lines if found.get("format_version") == FORMAT_VERSION else ():
             count, number = count + len(line["events"]), begun
             for name, key in line["items"] if holds else ():
                 numbers[name] = number
-                if number < len(items) and items[number] == (name, key):
-                    number += 1
-                elif name in listed or not (keep_deleted and _is_gone(name)):
-                    holds = False
+                listed_name, listed_key = items[number] if number < len(items) else ("", "")
+                number += listed_name == name
+                holds &= (listed_name, listed_key) == (name, key) or (
+                    keep_deleted and is_gone(name)
+                )
             if holds := holds and bool(line["restart"]):
                 kept, restart, begun = size, Restart(**line["restart"]), number
             else:
-                orphans += [event for event in line["events"] if _is_gone(event["path"])]
+                orphans += [event for event in line["events"] if is_gone(event["path"])]
         if orphans and not keep_deleted:
             raise FileError(
                 orphans[0]["path"],
@@ -131,6 +132,7 @@ def _encode(line: dict[str, Any]) -> bytes:
     return json.dumps(line).encode() + b"\n"
 
 
-def _is_gone(path: str) -> bool:
+def is_gone(path: str) -> bool:
+    """Say whether a file has been deleted."""
     system, inner = file_system(path)
     return not system.exists(inner)

@@ -16,6 +16,7 @@ from xsky.lightning.detect import GAP
 from xsky.lightning.learned import ModelLike
 from xsky.workflows.lightning import Batch, Job, run_batch, sole_writer
 from xsky.workflows.lightning_input import FileFeed, stamp
+from xsky.workflows.lightning_journal import is_gone
 
 _LOOKING_SHARE = 0.1  # of the time, at most, goes on listing a large folder
 
@@ -50,8 +51,12 @@ def watch_lightning(
             # A file that was read and now grows again would lose its flashes if left out.
             ready = {path: mark for path, mark in seen.items() if path in still or path in done}
             if still.items() - done.items():
-                feed = FileFeed(list(ready), **options)
-                batch, done = run_batch(feed, job), ready
+                try:
+                    batch, done = run_batch(feed := FileFeed(list(ready), **options), job), ready
+                except FileError as error:
+                    if error.path in ready and is_gone(error.path):  # since it was listed
+                        continue
+                    raise
                 # The newest file may be unreadable only because the recorder has not closed it.
                 newest = feed.items[-1][0] if len(ready) == len(seen) else None
                 yield replace(batch, errors=[e for e in batch.errors if e.path != newest])

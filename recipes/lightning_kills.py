@@ -1,0 +1,61 @@
+"""Kill ``xsky lightning --watch`` at random while a recorder writes, and check the final table.
+
+python recipes/lightning_kills.py FOLDER [KILLS]
+"""
+
+import random
+import subprocess
+import sys
+import time
+from itertools import islice
+from pathlib import Path
+
+import xsky
+from xsky.simulate.lightning import Flash, storm_frames
+from xsky.simulate.video import write_video
+
+SECONDS, FPS = 6, 50
+
+
+def wait_for(condition, process: subprocess.Popen) -> None:
+    while not condition():
+        assert process.poll() is None, "it stopped by itself"
+        time.sleep(0.005)
+
+
+def main() -> None:
+    folder, count = Path(sys.argv[1]), int(sys.argv[2]) if sys.argv[2:] else 10
+    (live := folder / "live").mkdir(parents=True)
+    camera = xsky.Camera(width=320, height=240, lens=xsky.Directional(heading=0, field_of_view=60))
+    # Every fourth flash lies across two files.
+    times = [1.5 * n - 0.05 for n in range(1, 4 * count)]
+    flashes = [Flash(time=at, azimuth=at % 40 - 20, strokes=(0, 0.1)) for at in times]
+    frames = storm_frames(camera, flashes, duration=count * SECONDS, fps=FPS)
+    files = [
+        folder / "all" / time.strftime("20230612_%H%M%S.ts", time.gmtime(n * SECONDS))
+        for n in range(count)
+    ]
+    for file in files:
+        write_video(file, islice(frames, SECONDS * FPS), fps=FPS, options={"g": "50"})
+    xsky.find_lightning(folder / "all", expected := folder / "expected.csv")
+
+    table, journal, rng = folder / "live.csv", folder / "live.csv.journal", random.Random(0)
+    line = [sys.executable, "-m", "xsky", "lightning", live, "-o", table, "--watch"]
+    journal.touch()
+    for file in files:
+        data, before = file.read_bytes(), journal.stat().st_mtime_ns
+        (live / file.name).write_bytes(data[: rng.randrange(len(data))])
+        with subprocess.Popen(line, stdout=subprocess.DEVNULL) as process:
+            wait_for(lambda before=before: journal.stat().st_mtime_ns != before, process)
+            (live / file.name).write_bytes(data)
+            time.sleep(rng.expovariate(1))
+            process.kill()
+    with subprocess.Popen(line, stdout=subprocess.PIPE, text=True) as process:
+        _, summary = islice(process.stdout, 2)
+        process.terminate()
+    same = table.read_bytes() == expected.read_bytes()
+    print(f"{len(flashes)} simulated, {count} kills. {summary.strip()} As one batch: {same}")
+
+
+if __name__ == "__main__":
+    main()
