@@ -124,3 +124,37 @@ print(*sys.modules)"""
     assert said.startswith("clouds.pvd: 2 times, 2,520 voxels")
     assert "OpenGL" not in said
     assert read(tmp_path / "clouds_steps/000001.vti").dimensions == (10, 8, 21)
+
+
+@pytest.mark.parametrize("change", [{"seed": 1}, {"density": 0.02}, {"globe": True}, {"east": 1}])
+def test_other_options_or_places_replace_an_unfinished_step(
+    random_sky, tmp_path, monkeypatch, change
+):
+    def export(name, east=0, **options):
+        sky = random_sky(east=(120 + east, 121.5 + east), times=1)
+        return sky.sky.to_vtk(tmp_path / name, **{"density": 0.01} | options)
+
+    monkeypatch.setattr(series, "hours", lambda _: 1 / 0)  # once the steps are written
+    for options in {}, change, {}:
+        with pytest.raises(ZeroDivisionError):
+            export("a.pvd", **options)
+    assert len(list((tmp_path / "a_steps.partial").iterdir())) == 1
+    monkeypatch.undo()
+    assert steps(export("a.pvd", **change)) == steps(export("b.pvd", **change))
+
+
+def test_times_that_a_series_cannot_list_are_refused(random_sky, tmp_path):
+    sky = random_sky(times=2)
+    numbered = sky.assign_coords(time=[0, 6])
+    for wrong in numbered, sky.drop_vars("time"), sky.isel(time=[0, 0]):
+        with pytest.raises(FileError, match=r"dates or durations|twice"):
+            wrong.sky.to_vtk(tmp_path / "a.pvd")
+    assert not list(tmp_path.iterdir())
+    assert numbered.isel(time=0).sky.particles(budget=100).n_points
+
+
+def test_an_export_says_how_much_is_unknown(even_sky, tmp_path):
+    said, sky = [], even_sky(1000, 2000, np.repeat([1, 0, 0, np.nan], 5))
+    path = sky.sky.to_vtk(tmp_path / "a.vtp", budget=100, report=said.append)
+    assert "25.0% of the cells" in said[1]
+    assert read(path).field_data["missing fraction"][0] == 0.25

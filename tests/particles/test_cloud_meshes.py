@@ -131,3 +131,13 @@ def test_a_clear_sky_is_an_empty_mesh(even_sky):
 def test_bad_input_is_explained(random_sky, change, options, message):
     with pytest.raises(XskyError, match=message):
         change(random_sky()).sky.particles(**options)
+
+
+@pytest.mark.parametrize(
+    ("north", "east", "metres"), [((10, 50), (90, 130), 1.5), ((-88, 88), (2, 358), 5)]
+)
+def test_the_globe_agrees_with_proj_over_wide_areas(random_sky, north, east, metres):
+    sky = random_sky(north, east, shape=(45, 90))
+    flat, curved = (sky.sky.particles(budget=2e4, globe=globe) for globe in (False, True))
+    to_globe = Transformer.from_crs(SPHERE, str(curved.field_data["projection"][0]), always_xy=True)
+    assert_allclose(curved.points.T, to_globe.transform(*places(flat)), atol=metres, rtol=0)

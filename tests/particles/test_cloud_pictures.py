@@ -119,6 +119,20 @@ def test_a_flight_enters_cloud_and_leaves_it(even_sky, tmp_path):
     assert after[2, 80, 2] > after[2, 80, 0] + 70  # blue sky
 
 
+@pytest.mark.usefixtures("_opengl")
+def test_a_flight_over_a_global_grids_edge_sees_the_cloud_beyond(even_sky, tmp_path):
+    east = np.arange(360.0)
+    sky = even_sky(1000, 8000, east < 3, (3, 360)).assign_coords(longitude=east)
+    options = {"seconds": 1, "fps": 2, "size": (160, 90), "budget": 1e4, "labels": False}
+    route = {"latitude": 1, "longitude": [-2, 1], "altitude": 4000}
+    first, _ = frames(sky.sky.fly_through(tmp_path / "a.mp4", **route, **options))
+    sky["longitude"] = (east + 180) % 360 - 180
+    same, _ = frames(
+        sky.sortby("longitude").sky.fly_through(tmp_path / "b.mp4", **route, **options)
+    )
+    assert abs(first.astype(float) - same).mean() < 1
+
+
 def test_without_opengl_the_error_says_what_to_install_and_the_demo_ends(
     random_sky, tmp_path, monkeypatch
 ):

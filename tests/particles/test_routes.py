@@ -15,6 +15,8 @@ from typer.testing import CliRunner
 
 from xsky import XskyError
 from xsky.cli import app
+from xsky.core import terrain
+from xsky.render.section import describe_flight
 
 EARTH = Geod(a=6_371_008.8, b=6_371_008.8)
 ACROSS = {"latitude": 1.0, "longitude": [-140, -138.1]}  # the middles of an even sky's outer cells
@@ -151,4 +153,25 @@ def test_the_route_command(even_sky, tmp_path, monkeypatch):
     assert pd.read_csv("a.csv").altitude.between(600, 2000).all()
     assert xr.load_dataset("b.nc", engine="netcdf4").altitude.units == "m"
     assert "211 of 211 km in cloud" in CliRunner().invoke(app, f"{words} --altitude 3000").output
+    late = CliRunner().invoke(app, f"{words} --time 2023-07-23T03:00")
+    assert "the nearest is at 2023-07-22 03:00 UTC" in str(late.exception)
+    assert CliRunner().invoke(app, f"{words} --time 2023-07-22T11:20+08:00").exit_code == 0
     assert "LATITUDE,LONGITUDE" in str(CliRunner().invoke(app, f"{words} --via 5").exception)
+
+
+def test_a_coarse_grid_does_not_hide_the_packaged_maps_mountains():
+    place = {"latitude": [23.0, 24.0], "longitude": [120.0, 122.0], "time": np.datetime64("2023")}
+    tops = xr.DataArray(np.full((2, 2), 9000.0), place, ("latitude", "longitude"))
+    sky = tops.to_dataset(name="cloud_top_altitude").sky.cloud_params()
+    assert sky.surface_altitude.max() < 100  # all four middles are in the sea off Taiwan
+    route = {"latitude": 23.5, "longitude": [120, 122]}
+    plan = sky.sky.plan_route(**route)
+    ground = terrain.surface_altitude(latitude=plan.latitude, longitude=plan.longitude)
+    assert ground.max() > 2000
+    assert (plan.lowest_altitude >= ground + 599.9).all()
+    assert sky.sky.distance_in_cloud(**route, altitude=1000).distance_below_ground > 50_000
+
+
+def test_a_little_cloud_is_not_rounded_to_none(even_sky):
+    flight = even_sky(1000, 2000, 0.001).sky.distance_in_cloud(**ACROSS, altitude=1500)
+    assert describe_flight(flight) == "1 of 211 km in cloud"

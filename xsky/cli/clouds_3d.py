@@ -177,6 +177,8 @@ def route(
             one = flight.isel(time=number, missing_dims="ignore")
             span = f"{one['altitude'].min():,.0f} to {one['altitude'].max():,.0f} m"
             common.console.print(f"{when(one)}  {span}: {describe_flight(one)}.".lstrip())
+        if source := flight["cloud_base_altitude"].attrs.get("source"):
+            common.console.print(f"Cloud bases: {source}.")
         workflow.write_flight(
             clouds, flight, paths, seconds=seconds, size=size, budget=budget, **places
         )

@@ -121,6 +121,12 @@ class Boxes:
         return np.asarray(self.cover * (self.top.astype(float) - self.base))
 
     @property
+    def missing_fraction(self) -> float:
+        """The share of the cells on the Earth whose cloud is unknown."""
+        placed = self.cells.placed
+        return np.count_nonzero(self.missing & placed) / max(np.count_nonzero(placed), 1)
+
+    @property
     def optical_depth(self) -> Floats:
         """Each cloud's visible optical depth: the dataset's, or else assumed by type."""
         assumed = by_type(_EXTINCTION, 6)[self.kind] * (self.top - self.base) / 1000

@@ -1,5 +1,6 @@
 """Where a grid's cells lie: on a local plane in metres, or on the globe."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -43,7 +44,7 @@ class Projection:
         centre = f"+lat_0={self.latitude} +lon_0={self.longitude}"
         return f"+proj={name} {centre} +R={EARTH_RADIUS} +units=m"
 
-    @property
+    @cached_property
     def axes(self) -> Floats:
         """East, north and up at the centre, as rows."""
         up = unit_vectors(latitude=self.latitude, longitude=self.longitude)
@@ -62,23 +63,41 @@ class Projection:
     def to_degrees(self, x: Floats, y: Floats) -> tuple[Floats, Floats]:
         """Give the latitude and longitude of points of the plane."""
         if self.azimuthal:
-            return degrees_of(self.up(x, y), west=self.longitude - 180)
+            east, north, drop = self._bend(np.asarray(x, float), np.asarray(y, float))
+            up = np.stack([east, north, 1 - drop], axis=-1) @ self.axes
+            return degrees_of(up, west=self.longitude - 180)
         return self.latitude + y / float(_DEGREE), self.longitude + x / self._parallel
 
-    def up(self, x: Floats, y: Floats) -> Floats:
-        """Give the globe's unit vectors under points of the plane, along a new last axis."""
-        if not self.azimuthal:
-            north, east = self.to_degrees(np.asarray(x, float), np.asarray(y, float))
-            return unit_vectors(latitude=north, longitude=east)
-        x, y = np.broadcast_arrays(x / np.float64(EARTH_RADIUS), y / np.float64(EARTH_RADIUS))
-        square = np.minimum(x * x + y * y, 4)
-        scale = np.sqrt(1 - square / 4)
-        return np.stack([x * scale, y * scale, 1 - square / 2], axis=-1) @ self.axes
+    def to_globe(self, points: NDArray[np.float32], *, local: bool = False) -> NDArray[np.float32]:
+        """Turn rows of x, y and altitude into metres from the Earth's centre.
 
-    def to_globe(self, points: Floats) -> Floats:
-        """Turn rows of x, y and altitude into metres from the Earth's centre."""
-        radius = points[..., 2:].astype(float) + EARTH_RADIUS
-        return np.asarray(self.up(points[..., 0], points[..., 1]) * radius)
+        If `local`, they are metres east, north and up from sea level at the plane's centre.
+        """
+        x, y, altitude = np.ascontiguousarray(points.T)
+        east, north, drop = self._bend(x, y)
+        radius = altitude + EARTH_RADIUS
+        parts = [east * radius, north * radius, altitude - drop * radius]
+        if local:
+            return np.column_stack(parts)
+        turn_and_shift = np.vstack([self.axes, EARTH_RADIUS * self.axes[2]]).astype(np.float32)
+        return np.asarray(np.array([*parts, np.ones_like(x)]).T @ turn_and_shift)
+
+    def _bend(self, x: Floats, y: Floats) -> tuple[Floats, Floats, Floats]:
+        """Give how far east of, north of and below the centre points lie on a unit globe.
+
+        All three are small near the centre, so the fast sines of single precision suffice.
+        """
+        if self.azimuthal:
+            x, y = x / EARTH_RADIUS, y / EARTH_RADIUS
+            square = np.minimum(x * x + y * y, 4)
+            scale = np.sqrt(1 - square / 4)
+            return x * scale, y * scale, square / 2
+        sine, cosine = (f(math.radians(self.latitude)) for f in (math.sin, math.cos))
+        across, along = x * (1 / (EARTH_RADIUS * cosine)), y * (1 / EARTH_RADIUS)
+        north, drop = np.sin(along), 2 * np.sin(along * 0.5) ** 2
+        ring = cosine - (cosine * drop + sine * north)  # the cosine of the latitude
+        inwards = 2 * ring * np.sin(across * 0.5) ** 2
+        return ring * np.sin(across), north + sine * inwards, drop + cosine * inwards
 
     @property
     def _parallel(self) -> float:
@@ -136,7 +155,9 @@ class Cells:
         north, east = north.astype(float), np.unwrap(east.astype(float), period=360)
         for name, axis in ("latitude", north), ("longitude", east):
             if not ((np.diff(axis) > 0).all() or (np.diff(axis) < 0).all()):
-                raise XskyError(f"The grid's {name}s are out of order. Use .sortby({name!r}).")
+                seam = ", once they run on across the seam, as 170 to 190 or -10 to 10 do"
+                remedy = f"Use .sortby({name!r}){seam * (name == 'longitude')}."
+                raise XskyError(f"The grid's {name}s are out of order. {remedy}")
         step = max(np.ptp(axis) / max(len(axis) - 1, 1) for axis in (north, east))
         rows, columns = (
             _edges(axis) if len(axis) > 1 else axis + np.array([-step, step]) / 2

@@ -16,7 +16,7 @@ from xsky.core.errors import XskyError
 
 BUDGET = 1_000_000
 
-#: The most particles at one time. So many take 4 GB, and twice that as a file.
+#: The most particles at one time. So many take 6 GB, and twice that as a file.
 MAX_PARTICLES = 200_000_000
 
 _BLOCK = 32_768  # particles at a time, so that the work stays in the processor's cache

@@ -171,7 +171,7 @@ def _highest_ground(
     clouds: xr.Dataset, cells: Cells, route: routes.Route, distance: Floats
 ) -> Floats:
     """Give the highest ground within a step of each point, so that straight lines clear it too."""
-    parts = math.ceil(distance[1] / min(cells.width, 9000) * 16)
+    parts = math.ceil(distance[1] / min(cells.width, routes.MAP_CELL) * 16)
     fine = np.linspace(0, route.length, parts * (len(distance) - 1) + 1)
     terrain = clouds[[GROUND] if GROUND in clouds else []]
     found = routes.sample(terrain, cells, *route.at(fine), "distance")[GROUND]

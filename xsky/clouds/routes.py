@@ -17,6 +17,9 @@ from xsky.core.sphere import EARTH_RADIUS, arc_from_chord, unit_vectors
 #: The most points in a section. Half the Earth's girth at 250 m takes 80,000.
 MAX_SAMPLES = 200_000
 
+#: The width of the packaged map's cells, in metres.
+MAP_CELL = 9000
+
 _LONG_NAMES = {
     "distance": "distance along the route",
     "altitude": "altitude of the flight",
@@ -181,9 +184,14 @@ def sample(clouds: xr.Dataset, cells: Cells, north: Floats, east: Floats, dim: s
         found[name] = data.variable.where(inside, blank).transpose(..., dim)
         found[name].attrs = ATTRS.get(str(name), {}) | data.attrs
         found[name].attrs.pop("grid_mapping", None)
-    if GROUND not in found or not inside.all():
+    ground = found.variables.get(GROUND)
+    # A coarse grid holds the packaged map only at its cells' middles, and misses whole mountains.
+    coarse = ground is not None and ground.attrs.get("source") == terrain.SOURCE
+    coarse = coarse and cells.width > MAP_CELL
+    if ground is None or coarse or not inside.all():
         packaged = xr.Variable(dim, terrain.surface_altitude(latitude=north, longitude=east))
-        ground = found.variables[GROUND].where(inside, packaged) if GROUND in found else packaged
+        ground = packaged if ground is None else ground.where(inside, packaged)
+        ground = ground.where(~(packaged > ground), packaged) if coarse else ground
         found[GROUND] = ground.dims, ground.data, ATTRS[GROUND]
     return found.assign_coords(latitude=(dim, north), longitude=(dim, east))
 
@@ -191,7 +199,10 @@ def sample(clouds: xr.Dataset, cells: Cells, north: Floats, east: Floats, dim: s
 def profile(altitude: ArrayLike, found: xr.Dataset) -> xr.DataArray:
     """Give an altitude at each point of a section."""
     distance, turns = found["distance"], found["waypoint_distance"].to_numpy()
-    values, where = np.asarray(altitude, float), turns
+    try:
+        values, where = np.asarray(altitude, float), turns
+    except (TypeError, ValueError):
+        raise XskyError(f"altitude must be metres above sea level, not {altitude!r}.") from None
     if isinstance(altitude, xr.DataArray) and "distance" in altitude.indexes:
         where = altitude["distance"].to_numpy()
         if where[0] > 1 or where[-1] < turns[-1] - 1 or (np.diff(where) < 0).any():

@@ -41,18 +41,26 @@ def write_clouds(
     clouds, times = without_places(clouds), clouds.sizes.get("time", 1)
     if times == 1:
         clouds = clouds.compute()
-    if KINDS[suffix] == "volume":
+    if path.suffix.lower() == ".pvd":
+        series.check_series(clouds, path, suffix)
+    found = None if KINDS[suffix] == "volume" else survey(clouds, cells)
+    if found is None:
         count, things = times * cells.placed.size * (len(edges) - 1), "voxels, at most"
     elif suffix == ".vtu":
-        count, things = survey(clouds, cells).boxes.sum(), "boxes,"
+        count, things = found.boxes.sum(), "boxes,"
     else:
-        amount = survey(clouds, cells).amount
+        amount = found.amount
         density = filling.choose_density(amount.max(), density=density, budget=budget)
         count, things = density * amount.sum(), f"particles (density {density:.4g} per metre),"
     size = int(count * _BYTES[suffix])
     if report:
         report(f"{path}: {times:,} time{'s' * (times > 1)}, {count:,.0f} {things} {decimal(size)}.")
-    if KINDS[suffix] != "volume":
+    if report and found and found.missing.any():
+        report(
+            f"In {max(100 * found.missing.mean(), 0.1):.1f}% of the cells the cloud is unknown, "
+            "and they look clear in this file. A volume marks them."
+        )
+    if found:
         _check_room(path, size)
     recipe = cells, suffix, density, seed, edges, globe
     if path.suffix.lower() == ".pvd":
@@ -92,7 +100,7 @@ def _step_suffix(path: Path, kind: str | None, *, regular: bool) -> str:
 
 def _check_room(path: Path, size: int) -> None:
     free = shutil.disk_usage(next(p for p in path.absolute().parents if p.exists())).free
-    done = sum(file.stat().st_size for file in series.folders(path)[1].glob("*.vt?"))
-    if size - done > free:
+    begun = series.folders(path)[1].glob("*.vt?") if path.suffix.lower() == ".pvd" else ()
+    if size - sum(file.stat().st_size for file in begun) > free:
         cause = f"it needs {decimal(size)}, and the disk has {decimal(free)} free"
         raise FileError(path, cause, "Give a smaller budget, or fewer times.")

@@ -20,6 +20,7 @@ from xsky.clouds.retrieval import BASE, COVER, TOP
 from xsky.clouds.routes import distance_in_cloud, exposure
 from xsky.core.errors import XskyError
 from xsky.core.source import Pixels
+from xsky.core.sphere import wrap_longitude
 from xsky.io.results import check_result_path
 from xsky.render import plane, stage
 from xsky.render.sky import Look, SkyScene, far_to_near
@@ -77,6 +78,7 @@ def fly_through(
         flight = plan_route(one, latitude=latitude, longitude=longitude)
     else:
         flight = distance_in_cloud(one, latitude=latitude, longitude=longitude, altitude=altitude)
+    one = _seam_behind(one, flight)
     cells = Cells.of(one)
     sight = float(np.clip(90 * cells.width, 150e3, 600e3))
     near = _within_sight(one, cells, flight, sight)
@@ -90,6 +92,18 @@ def fly_through(
     finally:
         plotter.close()
     return path
+
+
+def _seam_behind(one: xr.Dataset, flight: xr.Dataset) -> xr.Dataset:
+    """Turn a grid that circles the Earth so that its edge is far from the route."""
+    east = np.unwrap(one["longitude"].to_numpy(), period=360)
+    if east.ndim != 1 or len(east) < 2 or np.ptp(east) + 1.5 * abs(east[1] - east[0]) < 360:
+        return one
+    route = np.unwrap(flight["longitude"].to_numpy(), period=360)
+    east = wrap_longitude(east, (route.min() + route.max()) / 2 - 180)
+    (dim,) = one["longitude"].dims
+    turned = one.assign_coords(longitude=(dim, east))
+    return turned.isel({dim: np.unique(east.round(6), return_index=True)[1]})
 
 
 def _within_sight(one: xr.Dataset, cells: Cells, flight: xr.Dataset, sight: float) -> xr.Dataset:

@@ -206,7 +206,7 @@ def add_up(mesh: Any, globe: bool) -> Any:
 
 
 def describe(mesh: Any, clouds: xr.Dataset, boxes: Boxes, globe: bool) -> Any:
-    """Record the units, the projection and the time as field data."""
+    """Record the units, the projection, the time and how much is unknown, as field data."""
     names = mesh.array_names
     text = {f"{name} units": unit for name, unit in _UNITS.items() if name in names}
     text["projection"] = (
@@ -217,10 +217,11 @@ def describe(mesh: Any, clouds: xr.Dataset, boxes: Boxes, globe: bool) -> Any:
             ATTRS[TYPE]["flag_values"], ATTRS[TYPE]["flag_meanings"].split(), strict=True
         )
         text[f"{TYPE} meanings"] = ", ".join(f"{value} {name}" for value, name in meanings)
-    if "time" in clouds.variables:
+    if "time" in clouds.variables and clouds["time"].dtype.kind in "mM":
         text["time"] = time_text(clouds)
     for name, value in text.items():
         mesh.field_data[name] = [value]
+    mesh.field_data["missing fraction"] = [boxes.missing_fraction]
     return mesh
 
 

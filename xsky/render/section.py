@@ -70,9 +70,8 @@ def describe_flight(one: xr.Dataset) -> str:
     """Put one time's flight into words, or nothing if the section has none."""
     if "distance_in_cloud" not in one:
         return ""
-    text = (
-        f"{one['distance_in_cloud'] / 1000:,.0f} of {one['distance'][-1] / 1000:,.0f} km in cloud"
-    )
+    km = float(one["distance_in_cloud"]) / 1000
+    text = f"{max(km, km > 0):,.0f} of {one['distance'][-1] / 1000:,.0f} km in cloud"
     for name, words in ("distance_unknown", "unknown"), ("distance_below_ground", "BELOW GROUND"):
         if one.get(name, 0) > 0:
             text += f", {np.ceil(one[name] / 1000):,.0f} km {words}"

@@ -49,13 +49,9 @@ def write_series(
     Steps gather in a folder of their own until all are there, each named by a hash of what went
     into it. So a second try skips just those that would come out the same.
     """
-    if "time" not in ds.variables:
-        raise FileError(path, "a series needs a time coordinate", f"End the name with {suffix}.")
+    check_series(ds, path, suffix)
     ds = ds if "time" in ds.dims else ds.expand_dims("time")
     folder, unfinished = folders(path)
-    for each in folder, unfinished:
-        if each.exists() and not all(map(_is_ours, each.iterdir())):
-            raise FileError(each, "it holds more than an earlier export", "Write to another name.")
     unfinished.mkdir(parents=True, exist_ok=True)
     recipe = dask.delayed((build, *arguments), traverse=False, pure=True)
     done = map_steps(_write_step, ds, recipe, recipe.key, unfinished.absolute(), suffix)
@@ -77,6 +73,19 @@ def write_series(
     shutil.rmtree(unfinished)
 
 
+def check_series(ds: xr.Dataset, path: Path, suffix: str) -> None:
+    """Refuse times that a ``.pvd`` cannot list, and folders that hold someone else's files."""
+    if "time" not in ds.variables or ds["time"].dtype.kind not in "mM" or ds["time"].isnull().any():
+        cause = "a series needs a time coordinate of dates or durations, with none missing"
+        raise FileError(path, cause, f"Assign one, or write a single time as {suffix}.")
+    if len(np.unique(ds["time"])) < ds["time"].size:
+        cause = "some times occur twice, and ParaView would draw those steps on top of each other"
+        raise FileError(path, cause, "Use .drop_duplicates('time').")
+    for each in folders(path):
+        if each.exists() and not (each.is_dir() and all(map(_is_ours, each.iterdir()))):
+            raise FileError(each, "it holds more than an earlier export", "Write to another name.")
+
+
 def folders(path: Path) -> tuple[Path, Path]:
     """Give the folders of a ``.pvd``'s steps: the finished ones', and those in progress."""
     return path.with_name(f"{path.stem}_steps"), path.with_name(f"{path.stem}_steps.partial")
@@ -94,7 +103,8 @@ def map_steps(function: Callable[..., Any], ds: xr.Dataset, *arguments: Any) -> 
     tasks, start = [], 0
     for chunk, length in enumerate(ds.chunksizes.get("time", [ds.sizes["time"]])):
         parts = {n: (ds[n].dims, b[chunk * (len(b) > 1)], ds[n].attrs) for n, b in blocks.items()}
-        frame = dask.delayed(rest.isel(time=slice(start, start + length)), traverse=False)
+        times = rest.isel(time=slice(start, start + length), missing_dims="ignore")
+        frame = dask.delayed(times, traverse=False)
         tasks.append(dask.delayed(_each_step)(function, frame, parts, coords, start, *arguments))
         start += length
     return [result for results in dask.compute(*tasks) for result in results]
@@ -121,6 +131,8 @@ def _each_step(
 def _write_step(one: xr.Dataset, step: int, recipe: Any, key: str, folder: Path, end: str) -> Path:
     path = folder / f"{step:06}-{tokenize(one, key, VERSION)}{end}"
     if not path.exists():
+        for stale in folder.glob(f"{step:06}-*"):  # or else each try would take more of the disk
+            stale.unlink(missing_ok=True)
         build, *arguments = recipe
         write_mesh(build(one, *arguments), path)
     return path

@@ -17,7 +17,6 @@ from xsky.clouds.cells import Cells, Floats
 from xsky.clouds.inputs import at_times
 from xsky.clouds.retrieval import COVER, TOP
 from xsky.core.errors import XskyError
-from xsky.core.sphere import EARTH_RADIUS
 from xsky.render import meshes, plane
 from xsky.render.ground import Ground
 from xsky.render.light import Light, Sun, direction
@@ -62,6 +61,11 @@ class Look:
             raise XskyError(f"kind={self.kind!r} is unknown. Choose among {', '.join(KINDS)}.")
         if self.kind == "volume" and self.globe:
             raise XskyError("A volume is drawn on the plane alone. Leave globe out, or use to_vtk.")
+        if not (0 <= self.elevation <= 90 and math.isfinite(self.azimuth)):
+            raise XskyError(
+                f"azimuth={self.azimuth:g} and elevation={self.elevation:g} must be degrees, with "
+                "the elevation from 0 to 90."
+            )
         for name in "exaggeration", "zoom":
             if (value := getattr(self, name)) is not None and not 0 < value < math.inf:
                 raise XskyError(f"{name} must be a positive number, not {value!r}.")
@@ -120,7 +124,7 @@ class SkyScene:
                 plane.when(one),
                 self.heights if look.elevation < 80 else "",
                 "artificial light" * (light is not None and not sun.real),
-                "hatched: cloud unknown" * bool((boxes.missing & self.cells.placed).any()),
+                "hatched: cloud unknown" * bool(boxes.missing_fraction),
             ]
             self.write("     ".join(filter(None, notes)))
         return self
@@ -156,10 +160,7 @@ class SkyScene:
     def place(self, points: Any) -> Any:
         """Move rows of x, y and drawn height into the view: on the globe, the centre is on top."""
         points = np.asarray(points, np.float32)
-        if not self.look.globe:
-            return np.asarray(points)
-        projection = self.cells.projection
-        return (projection.to_globe(points) @ projection.axes.T - [0, 0, EARTH_RADIUS]).astype("f4")
+        return self.cells.projection.to_globe(points, local=True) if self.look.globe else points
 
     def _draw_clouds(self, boxes: Boxes, sun: Sun) -> Light | None:
         if self.look.kind == "volume":

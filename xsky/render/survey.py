@@ -13,10 +13,11 @@ from xsky.render.series import map_steps
 
 
 class Survey(NamedTuple):
-    """For each time, the number of cloudy cells, and their sum of cover times thickness."""
+    """Each time's cloudy cells, their sum of cover times thickness, and the unknown share."""
 
     boxes: NDArray[Any]
     amount: NDArray[Any]
+    missing: NDArray[Any]
 
 
 def survey(clouds: xr.Dataset, cells: Cells) -> Survey:
@@ -29,6 +30,6 @@ def without_places(clouds: xr.Dataset) -> xr.Dataset:
     return clouds.drop_vars(["latitude", "longitude", "surface_altitude"], errors="ignore")
 
 
-def _measure(one: xr.Dataset, _: int, cells: Cells) -> tuple[int, float]:
+def _measure(one: xr.Dataset, _: int, cells: Cells) -> tuple[int, float, float]:
     boxes = Boxes.of(one, cells)
-    return len(boxes.cell), float(boxes.amount.sum())
+    return len(boxes.cell), float(boxes.amount.sum()), boxes.missing_fraction

@@ -15,6 +15,7 @@ from xsky.clouds.planning import plan_route
 from xsky.clouds.retrieval import BASE, COVER, TOP, TYPE
 from xsky.core.clouds import CloudType
 from xsky.core.errors import XskyError
+from xsky.core.sphere import wrap_longitude
 from xsky.render import opengl, plane, stage
 from xsky.render.section import describe_flight, plot_section
 from xsky.render.sky import Look, SkyScene
@@ -163,7 +164,7 @@ class Viewer:
             return None
         x, y = self.map.transData.inverted().transform(pixel)
         north, east = self.scene.cells.projection.to_degrees(x, y)
-        return round(float(north), 3), round(float(east), 3)
+        return round(float(north), 3), round(float(wrap_longitude(east)), 3)
 
     def _update(self) -> None:
         """Find the flight again, and draw it in every panel."""

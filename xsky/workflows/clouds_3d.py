@@ -4,11 +4,15 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import pandas as pd
 import xarray as xr
 
 from xsky.clouds import cloud_params
 from xsky.clouds.boxes import cloud_fields
+from xsky.clouds.cells import Cells
 from xsky.clouds.channels import wavelengths
+from xsky.clouds.retrieval import BASE, COVER, TOP
 from xsky.core.errors import FileError, XskyError
 from xsky.core.grid import Grid
 from xsky.io.agri import open_agri
@@ -18,6 +22,7 @@ VTK = (".vtp", ".vtu", ".vti", ".vts", ".pvd")
 STILLS, MOVIES = (".png", ".jpg"), (".mp4", ".gif")
 TABLES, PLOTS = (".csv", ".nc", ".zarr"), (".png", ".pdf", ".svg")
 
+_NEAR = np.timedelta64(1, "h")
 _SHARED = ("kind", "density", "budget", "seed", "globe")
 
 
@@ -34,28 +39,45 @@ def open_clouds(
         raise XskyError(f"{path} has its own grid and times. Leave the area and --period out.")
     options: dict[str, Any] = {"consolidated": False} if engine == "zarr" else {}
     try:
-        clouds = cloud_fields(xr.open_dataset(path, engine=engine, **options))
+        saved = xr.open_dataset(path, engine=engine, **options)
     except (OSError, ValueError):
+        saved = xr.Dataset()
+    if not {TOP, BASE, COVER} <= saved.keys():
         remedy = "Give AGRI files under their own names, or what xsky clouds run wrote."
-        raise FileError(path, "it holds no cloud top, base and cover", remedy) from None
+        raise FileError(path, "no cloud top, base and cover can be read from it", remedy)
+    clouds = cloud_fields(saved)
     return clouds.chunk({"time": 1} if "time" in clouds.dims else {}), None
 
 
 def select(clouds: xr.Dataset, time: str | None) -> xr.Dataset:
     """Keep one time, by its number from 0 or the nearest to a date, and load a lone time."""
-    from xsky.render.plane import one_time
+    from xsky.render.plane import one_time, when
 
     if time is not None:
-        clouds = one_time(clouds, int(time) if time.lstrip("-").isdigit() else time)
+        series = (
+            clouds.expand_dims("time") if "time" in clouds.coords.keys() - clouds.dims else clouds
+        )
+        numbered = time.lstrip("-").isdigit()
+        clouds = one_time(series, int(time) if numbered else time)
+        if not numbered and when(clouds):
+            asked = pd.to_datetime(time, utc=True).tz_localize(None)
+            if abs(asked - clouds["time"].to_numpy()[()]) > _NEAR:
+                raise XskyError(
+                    f"No scan is within an hour of {time}: the nearest is at {when(clouds)}. "
+                    f"Give a time in {when(series)}, or a number from 0."
+                )
     return clouds.compute() if clouds.sizes.get("time", 1) == 1 else clouds
 
 
 def default_export(clouds: xr.Dataset, kind: str | None, globe: bool) -> Path:
     """Name an export, with a suffix that can hold it."""
+    from xsky.render.meshes import LEVELS, is_regular
+
     if clouds.sizes.get("time", 1) > 1:
         return Path("clouds.pvd")
-    volume = ".vts" if globe or clouds["latitude"].ndim > 1 else ".vti"
-    return Path("clouds" + {"outlines": ".vtu", "volume": volume}.get(kind or "", ".vtp"))
+    if kind == "volume":
+        return Path("clouds.vti" if is_regular(Cells.of(clouds), LEVELS, globe) else "clouds.vts")
+    return Path("clouds.vtu" if kind == "outlines" else "clouds.vtp")
 
 
 def check_outputs(paths: Sequence[Path], suffixes: tuple[str, ...], drawn: tuple[str, ...]) -> None:
