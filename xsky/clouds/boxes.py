@@ -124,7 +124,7 @@ class Boxes:
     def missing_fraction(self) -> float:
         """The share of the cells on the Earth whose cloud is unknown."""
         placed = self.cells.placed
-        return np.count_nonzero(self.missing & placed) / max(np.count_nonzero(placed), 1)
+        return int(np.count_nonzero(self.missing & placed)) / max(int(np.count_nonzero(placed)), 1)
 
     @property
     def optical_depth(self) -> Floats:

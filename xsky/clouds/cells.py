@@ -73,14 +73,18 @@ class Projection:
 
         If `local`, they are metres east, north and up from sea level at the plane's centre.
         """
-        x, y, altitude = np.ascontiguousarray(points.T)
-        east, north, drop = self._bend(x, y)
-        radius = altitude + EARTH_RADIUS
-        parts = [east * radius, north * radius, altitude - drop * radius]
-        if local:
-            return np.column_stack(parts)
-        turn_and_shift = np.vstack([self.axes, EARTH_RADIUS * self.axes[2]]).astype(np.float32)
-        return np.asarray(np.array([*parts, np.ones_like(x)]).T @ turn_and_shift)
+        parts = np.empty((4, len(points)), np.float32)
+        parts[:3], parts[3] = points.T, 1
+        x, y, z, _ = parts
+        (east, north, drop), radius = self._bend(x, y), z + EARTH_RADIUS
+        np.multiply(east, radius, out=x)
+        np.multiply(north, radius, out=y)
+        z -= drop * radius
+        return np.ascontiguousarray(parts[:3].T if local else parts.T @ self._turn_and_shift)
+
+    @cached_property
+    def _turn_and_shift(self) -> NDArray[np.float32]:
+        return np.vstack([self.axes, EARTH_RADIUS * self.axes[2]], dtype=np.float32)
 
     def _bend(self, x: Floats, y: Floats) -> tuple[Floats, Floats, Floats]:
         """Give how far east of, north of and below the centre points lie on a unit globe.

@@ -22,7 +22,7 @@ from xsky.render.plane import is_even, time_text
 LEVELS = np.linspace(0, 20_000, 41)
 
 _MAX_VOXELS = 1_000_000_000
-_BLOCK = 16_384
+_BLOCK = 32_768
 _wrap: Any = numpy_to_vtk
 _UNITS = {"altitude": "m", "up": "m", TOP: "m", BASE: "m", COVER: "1", "extinction": "m-1"}
 

@@ -75,4 +75,4 @@ def describe_flight(one: xr.Dataset) -> str:
     for name, words in ("distance_unknown", "unknown"), ("distance_below_ground", "BELOW GROUND"):
         if one.get(name, 0) > 0:
             text += f", {np.ceil(one[name] / 1000):,.0f} km {words}"
-    return text
+    return text + ", partly over unknown ground" * bool(one[GROUND].isnull().any())

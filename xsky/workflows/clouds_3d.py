@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import xarray as xr
 
@@ -22,7 +21,7 @@ VTK = (".vtp", ".vtu", ".vti", ".vts", ".pvd")
 STILLS, MOVIES = (".png", ".jpg"), (".mp4", ".gif")
 TABLES, PLOTS = (".csv", ".nc", ".zarr"), (".png", ".pdf", ".svg")
 
-_NEAR = np.timedelta64(1, "h")
+_NEAR = pd.Timedelta(hours=1)
 _SHARED = ("kind", "density", "budget", "seed", "globe")
 
 
@@ -50,18 +49,17 @@ def open_clouds(
 
 
 def select(clouds: xr.Dataset, time: str | None) -> xr.Dataset:
-    """Keep one time, by its number from 0 or the nearest to a date, and load a lone time."""
+    """Keep one time, by its number from 0 or a date within an hour of it, and load a lone time."""
     from xsky.render.plane import one_time, when
 
     if time is not None:
-        series = (
-            clouds.expand_dims("time") if "time" in clouds.coords.keys() - clouds.dims else clouds
-        )
+        lone = "time" in clouds.coords and "time" not in clouds.dims
+        series = clouds.expand_dims("time") if lone else clouds
         numbered = time.lstrip("-").isdigit()
         clouds = one_time(series, int(time) if numbered else time)
         if not numbered and when(clouds):
             asked = pd.to_datetime(time, utc=True).tz_localize(None)
-            if abs(asked - clouds["time"].to_numpy()[()]) > _NEAR:
+            if abs(asked - pd.Timestamp(clouds["time"].to_numpy().min())) > _NEAR:
                 raise XskyError(
                     f"No scan is within an hour of {time}: the nearest is at {when(clouds)}. "
                     f"Give a time in {when(series)}, or a number from 0."
