@@ -124,6 +124,9 @@ def main():
     videos = [(video, None) for video in given] or list(simulate(folder))
     table = {video.name: rates(video, camera, folder) for video, camera in videos}
     print(pd.DataFrame(table).T.to_string(), flush=True)
+    if not given:
+        ratio = table["quiet_h264.avi"]["file"] / table["storm_h264.avi"]["file"]
+        print(f"\nThe storm takes {ratio:.2f} times as long as the quiet night.", flush=True)
     video = videos[0 if given else 1][0]
     table = {f"{files} files": command(video, files, folder / "links") for files in (4, 40)}
     print(f"\nxsky lightning on links to {video.name}\n{pd.DataFrame(table).T.to_string()}")

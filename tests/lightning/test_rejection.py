@@ -12,7 +12,7 @@ from xsky.simulate.trials import LIGHTNING, trial
 REASONS = {
     "headlights": (1, {"slow rise"}),
     "insects": (2, {"moving"}),
-    "birds": (5, {"moving"}),
+    "birds": (5, set()),
     "rain": (9, {"drop"}),
     "aircraft": (0, {"lamp"}),
     "meteors": (13, set()),

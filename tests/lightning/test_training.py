@@ -17,7 +17,7 @@ from xsky.lightning import fit, lightning_candidates
 from xsky.workflows.lightning import find_lightning
 from xsky.workflows.lightning_candidates import export_candidates, open_candidates
 
-SMALL = {"backbone": "shufflenet_v2_x0_5", "size": 32, "batch_size": 8, "device": "cpu"}
+SMALL = {"backbone": "squeezenet1_1", "size": 32, "batch_size": 8, "device": "cpu"}
 
 
 def scene(count, seed):
@@ -64,7 +64,7 @@ def test_a_candidates_composite_is_the_papers():
 
 
 def test_a_model_learns_what_takes_three_frames_to_see(model, tmp_path):
-    assert model.scores["f1"] == model.scores["first_auc"] == 1
+    assert model.scores["f1"] == model.scores["first_f1"] == 1
     model.save(path := tmp_path / "model.safetensors")
     fresh = scene(10, 1)
     for frames in fresh, fresh.chunk(time=9):

@@ -97,7 +97,7 @@ def _flash(rows: NDArray[np.void], start: int, onsets: NDArray[Any], lasts: NDAr
     # The brightest thing may prove to be a lamp, so any far wider light is looked at too.
     measures = rows["measures"][onsets]
     widths = measures["net"].clip(0) ** 2.0 / measures["rose"][:, GLOW].clip(1)
-    wider = widths.max() > 4 * widths[onsets <= glow][-1]
+    wider = widths.max() > 2 * widths[onsets <= glow][-1]
     bests = [thin] * bool(clarity[thin, LINE]) + [onsets[widths.argmax()]] * bool(wider)
     bests = [best for best in bests if best != glow] + [glow]
 

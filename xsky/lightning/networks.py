@@ -25,7 +25,9 @@ class Classifier(Learner):
 
     def forward(self, pictures: torch.Tensor) -> torch.Tensor:
         """Give one number for each picture."""
-        return torch.as_tensor(self.body(pictures.permute(0, 3, 1, 2) / 64 - 1))[:, 0]
+        outputs: torch.Tensor = self.body(pictures.permute(0, 3, 1, 2) / 64 - 1)
+        # Backbones have two outputs, as some can give only positive numbers.
+        return outputs[:, 0] - outputs[:, 1:].sum(dim=1)
 
     def optimisers(self) -> Sequence[torch.optim.Optimizer]:
         """Give Adam, at this network's rate."""
@@ -38,7 +40,7 @@ class Classifier(Learner):
 
 
 def first_stage(backbone: str) -> Classifier:
-    """Build one of torchvision's classifiers, untrained, with a single output."""
+    """Build one of torchvision's classifiers, untrained."""
     from torchvision import models
 
     if backbone not in (known := models.list_models(models)):
@@ -46,7 +48,7 @@ def first_stage(backbone: str) -> Classifier:
     # These two otherwise give a second output in training, and are slow to initialise.
     inception = backbone in ("googlenet", "inception_v3")
     options = {"aux_logits": False, "init_weights": False} if inception else {}
-    return Classifier(models.get_model(backbone, num_classes=1, **options), 3e-4)
+    return Classifier(models.get_model(backbone, num_classes=2, **options), 3e-4)
 
 
 def second_stage() -> Classifier:
