@@ -23,7 +23,7 @@ from xsky.lightning import learned, looking
 from xsky.simulate.nuisances import NUISANCES
 from xsky.simulate.trials import LIGHTNING, trial
 
-FIRST_SEED = 1000  # the physical limits were chosen on seeds below this
+FIRST_SEED = 1000
 
 
 def candidates_of(frames: xr.Dataset) -> xr.Dataset:

@@ -42,6 +42,12 @@ def test_each_kind_of_lightning_is_kept(subject):
     assert subject != "faint" or events.kind.item() == "channel"
 
 
+def test_a_flickering_sheet_is_no_change_of_exposure():
+    grey = night(80)
+    grey[[20, 21, 25, 26, 30]] *= 2
+    assert spans(dataset(grey).sky.lightning_events()) == [(20, 30)]
+
+
 def test_a_beacon_that_blinks_in_a_flash_neither_hides_nor_moves_it():
     grey = night(100)
     y, x = np.ogrid[:120, :160]

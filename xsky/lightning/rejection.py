@@ -140,13 +140,14 @@ def objection(course: Course, looks: Looks, *, is_channel: bool) -> str:
     # The course of a flash that barely shows among moving clouds is mostly theirs.
     distinct = looks.roundness > 0.1
     swells = lasting and course.sudden < (0.45 if course.pulse_count == 1 else 0.25)
+    steady = lasting and course.pulse_count == 1 and course.fading < 0.3
     lingers = course.seconds >= _LINGERING and course.falling < 0.3
     burning = looks.ablaze > 0.005 and looks.sparks > 0.003 and course.remaining > 0.5
     reasons = {
         "lamp": looks.is_lamp,
         "infrared switch": looks.colour < 0.25 and looks.colour_before > 0.8 and not small,
         "slow rise": distinct and swells,
-        "exposure": lasting and course.fading < 0.3 and looks.area > 0.3 and looks.uneven < 0.35,
+        "exposure": steady and looks.area > 0.3 and looks.uneven < 0.35,
         "moving": small and travels and (course.line_travel > 0.3 or not is_channel),
         "drop": distinct and lingers and looks.area < 0.03 and not is_channel,
         "fireworks": burning and looks.sky < _NIGHT and course.line_travel > 0.25,
