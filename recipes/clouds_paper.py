@@ -27,7 +27,7 @@ CELLS = xr.Dataset(
         "longitude": 112.125 + pd.RangeIndex(24) / 4,
     }
 )
-OPTIONS = {"pixel": {"epochs": 15}, "gan": {"epochs": 20, "width": 16}}
+OPTIONS = {"pixel": {"epochs": 15}, "gan": {"epochs": 40, "width": 16}}
 
 
 def simulate(times, seed):

@@ -73,6 +73,8 @@ def test_the_gan_answers_on_the_labels_grid_over_any_domain(scene, coarse):
     np.testing.assert_allclose(found.latitude, CELLS.latitude)
     assert (found.cloud_area_fraction.isnull() == (found.latitude < 23)).all()
     assert holed.isel(longitude=slice(20)).sky.cloud_params(model=model).sizes["longitude"] == 5
+    unlit = holed.assign(C02=holed.C02 * np.nan).sky.cloud_params(model=model)
+    assert np.isin(unlit.cloud_area_fraction.fillna(0), [0, 1]).all()  # from the top alone
     with pytest.raises(xsky.XskyError, match=r"step=0\.25"):
         scene.thin(latitude=2).sky.cloud_params(model=model)
 
@@ -102,6 +104,8 @@ def test_a_mismatch_in_time_or_area_is_an_error(scene, truth, coarse):
         pair(scene, truth.isel(time=slice(1, None)))
     with pytest.raises(xsky.XskyError, match="same outer edges"):
         pair(scene, coarse.isel(latitude=slice(1, None)))
+    with pytest.raises(xsky.XskyError, match="parallax"):
+        pair(*(x.assign_coords(parallax_corrected=x is truth) for x in (scene, truth)))
 
 
 def test_the_commands_go_from_files_to_a_model_to_clouds(tmp_path):

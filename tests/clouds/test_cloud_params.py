@@ -106,6 +106,23 @@ def test_a_level_2_top_is_completed_and_its_sources_recorded(tmp_path):
     xr.testing.assert_equal(xr.load_dataset(tmp_path / "a.nc"), found)
 
 
+def test_scans_that_level_2_lacks_are_retrieved_from_their_channels(scene, clouds):
+    top = xr.full_like(scene.C12, 9000).where(scene.time == TIMES[0]).drop_attrs()
+    found = scene.assign({TOP: top}).sky.cloud_params()
+    assert (found[TOP][0] == 9000).all()
+    xr.testing.assert_equal(found.isel(time=1), clouds.isel(time=1))
+
+
+def test_era5_fields_that_lack_a_scan_s_hour_do_not_clear_its_sky():
+    scene = at_sea(C12=[295.0, 250.0])
+    scene.C12.attrs["wavelength"] = 10.8
+    profile = xr.DataArray([np.nan, np.nan], {"level": [850.0, 500.0]})
+    padded = reanalysis(t2m=300, tcwv=np.nan, skt=np.nan, t=profile)
+    found = scene.sky.cloud_params(era5=padded)
+    assert found[COVER].values.tolist() == [[0, 1]]
+    xr.testing.assert_equal(found, scene.sky.cloud_params(era5=padded[["t2m"]]))
+
+
 def test_era5_s_base_is_used_only_where_it_fits():
     era5 = reanalysis(cloud_base_altitude=1200)
     found = at_sea(cloud_top_altitude=[2000, 11000, 900]).sky.cloud_params(era5=era5)

@@ -93,9 +93,9 @@ class Atmosphere:
         depth = 300 if "t" in here else _ANOMALY_DEPTH
         temperature += (air - free_air) * np.exp((ground - altitudes) / depth)
 
-        up = direction_to_satellite(latitude=north, longitude=east, satellite_longitude=satellite)[
-            2
-        ]
+        place = {"latitude": north, "longitude": east}
+        *_, up = direction_to_satellite(**place, satellite_longitude=satellite)
+        water = here.get("tcwv", np.nan) / 10
         has_air = "t" in here or "t2m" in here or "air_temperature" in rounded
         return cls(
             column=column,
@@ -104,7 +104,7 @@ class Atmosphere:
             temperature=temperature,
             skin=np.where(np.isnan(skin), surface, skin),
             skin_from="skin" if "skt" in here else "air" if has_air else "climatology",
-            water=here["tcwv"] / 10 if "tcwv" in here else typical_water(air),
+            water=np.where(np.isnan(water), typical_water(air), water),
             view=np.nan_to_num(up, nan=_USUAL_VIEW).clip(0.15, 1).astype(np.float32),
             lowest_base=here.get("cloud_base_altitude", np.full_like(ground, np.nan)),
         )
@@ -195,7 +195,12 @@ def _sample(era5: Fields, north: Floats, east: Floats) -> dict[str, Floats]:
         latitude=north.clip(rows[0], rows[-1]),
         longitude=turned.clip(columns[0], columns[-1]),
     )
-    return {name: at(field, share=0.49) for name, field in era5.items() if field.ndim > 1}
+    # Files of different hours or levels are padded with NaN, which must not pass for air.
+    fields = {name: x for name, x in era5.items() if x.ndim == 2 and not np.isnan(x).all()}
+    if "t" in era5:
+        known = ~np.isnan(era5["t"] + era5["altitude"]).all(axis=(1, 2))
+        fields |= {name: era5[name][known] for name in ("t", "altitude") if known.any()}
+    return {name: at(field, share=0.49) for name, field in fields.items()}
 
 
 def _merge(profile: Floats, kelvins: Floats, altitude: Floats) -> Floats:

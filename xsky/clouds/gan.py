@@ -96,8 +96,12 @@ def run(scan: Scan, model: Model) -> Arrays:
         shrunk = networks.shrink(torch.from_numpy(field)[None, None], shape)
         fields[name] = shrunk[0, 0].numpy() * np.float32(_UNITS[name])
 
-    # Where the sun is lower than in any training scan, only the top's network can be trusted.
-    lit = coarsen(scan.sun(), shape) >= model.preprocessing["darkest"] - 0.05
+    # Where the sun is lower than in any training scan, or a sunlit channel is missing and so looks
+    # dark, only the top's network can be trusted.
+    sun = scan.sun()
+    solar = sum(scan.fields[name] for name, each in scan.channels.items() if is_solar(each))
+    sun = np.where(np.isnan(solar) & (sun > DAYLIGHT), np.nan, sun)
+    lit = coarsen(sun, shape) >= model.preprocessing["darkest"] - 0.05
     top, nothing = fields["top"], np.full(shape, np.nan, np.float32)
     cover = np.where(lit, fields.get("cover", nothing), nothing).clip(0, 1)
     cover = np.where(np.isnan(cover), top > 500, cover * (cover >= _LEAST_COVER))

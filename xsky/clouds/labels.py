@@ -44,8 +44,11 @@ def pair(scene: xr.Dataset, truth: xr.Dataset, *, era5: xr.Dataset | None = None
     scene, truth = inputs.with_time(scene), inputs.with_time(truth)
     if not (channels := list(wavelengths(scene))):
         raise XskyError("The scene has no channels. Open level-1 files with open_agri.")
-    if bool(truth.get(PARALLAX, xr.DataArray(False)).any()) and PARALLAX not in scene.coords:
-        raise XskyError("The labels were moved for parallax, unlike the scans. Give unmoved ones.")
+    if len({bool(each.get(PARALLAX, np.False_).any()) for each in (scene, truth)}) > 1:
+        raise XskyError(
+            "Either the scans or the labels were moved for parallax, but not both. "
+            "Give unmoved ones."
+        )
     coarser = is_coarser(truth, scene)
     times = scene["time"].to_numpy()
     labels = as_labels(inputs.at_times(truth, times, "The truth", _SAME_SCAN))

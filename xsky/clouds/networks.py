@@ -16,6 +16,7 @@ STRIDE = 2**DEPTH
 REACH = 4 * STRIDE
 
 _L1_WEIGHT = 100.0  # pix2pix's; the paper gives none
+_SETTLING_STEPS = 100  # after which batch normalisation is fixed
 
 
 class UNet(nn.Module):
@@ -71,11 +72,15 @@ class Gan(loop.Learner):
     def optimisers(self) -> Sequence[torch.optim.Optimizer]:
         """Give the discriminator's Adam, and then the generator's."""
         networks = self.discriminator, self.generator
-        return [torch.optim.Adam(each.parameters(), 2e-4, (0.5, 0.999)) for each in networks]
+        return [torch.optim.Adam(x.parameters(), 2e-4, (0.5, 0.999), fused=True) for x in networks]
 
     def losses(self, *batch: Tensor) -> Iterator[Tensor]:
         """Yield binary cross-entropy, and then that plus L1. Unknown labels count in neither."""
         pictures, labels = batch
+        # A scan normalised by its own statistics loses its mean, which it keeps when it is run.
+        for layer in self.generator.modules():
+            if isinstance(layer, nn.BatchNorm2d) and layer.num_batches_tracked is not None:
+                layer.train(self.training and int(layer.num_batches_tracked) < _SETTLING_STEPS)
         known, real = ~labels.isnan(), labels.nan_to_num()
         made = shrink(self.generator(pictures), labels.shape[-2:]) * known
         condition = functional.adaptive_avg_pool2d(pictures, (labels.shape[-2], labels.shape[-1]))
@@ -97,5 +102,5 @@ class Gan(loop.Learner):
 
 
 def _block(convolution: nn.Module, width: int, *, normalise: bool = True) -> nn.Module:
-    # Batch normalisation is fixed once trained, so that a tile gives what the whole picture would.
+    # Batch normalisation ends up fixed, so that a tile gives what the whole picture would.
     return nn.Sequential(convolution, *[nn.BatchNorm2d(width)] * normalise, nn.LeakyReLU(0.2))

@@ -1,6 +1,7 @@
 """``cloud_params``: from a scene to the clouds dataset."""
 
 import os
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -42,8 +43,8 @@ def cloud_params(
 ) -> xr.Dataset:
     """Find the top, base and cover of the clouds in each scan.
 
-    With no model, a level-2 top or top temperature is completed if the scene has one, and
-    otherwise the channels go through a physical retrieval that works by day and night.
+    With no model, a level-2 top or top temperature is completed wherever the scene has one, and
+    elsewhere the channels go through a physical retrieval that works by day and night.
 
     Parameters
     ----------
@@ -139,6 +140,10 @@ def _find(scene: xr.Dataset, era5: xr.Dataset | None) -> xr.Dataset:
         if len(products) == 2:
             sources[TOP] += f"; where that has none, the top's temperature against {profile}"
         used += products
+        if "window" in roles:
+            used += roles.values()
+            for name in TOP, COVER:
+                sources[name] += "; where that has no data, retrieved from the channels"
     else:
         sources[TOP] = f"the window channel against {profile}, corrected for thin cloud"
         sources[COVER] = f"spectral tests of {', '.join(roles.values())}"
@@ -152,7 +157,15 @@ def _find(scene: xr.Dataset, era5: xr.Dataset | None) -> xr.Dataset:
 
 
 def _one_scan(scan: Scan, _: None) -> Arrays:
-    return retrieve(scan) if scan.channels else complete(scan)
+    if not scan.fields.keys() & {TOP, TEMPERATURE}:
+        return retrieve(scan)
+    found = complete(scan)
+    if not scan.channels:
+        return found
+    window, gaps = find_roles(scan.channels)["window"], np.isnan(found[COVER])
+    rest = {**scan.fields, window: np.where(gaps, scan.fields[window], np.nan)}
+    retrieved = retrieve(replace(scan, fields=rest))
+    return {name: np.where(gaps, retrieved[name], found[name]) for name in RESULTS}
 
 
 def _moved(clouds: xr.Dataset, already: xr.DataArray) -> xr.Dataset:

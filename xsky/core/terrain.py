@@ -27,10 +27,12 @@ def surface_altitude(*, latitude: ArrayLike, longitude: ArrayLike) -> Floats:
 
     Examples
     --------
-    Nam Co in Tibet, the East China Sea and the South Pole:
+    Nam Co in Tibet, the East China Sea and the South Pole; and then the Caspian:
 
     >>> surface_altitude(latitude=[30.7, 29, -90], longitude=[90.6, 125, 0]).round(-2)
     array([4700.,    0.,   nan], dtype=float32)
+    >>> float(surface_altitude(latitude=42, longitude=50.5).round())
+    -28.0
     """
     return Sampler(_ROWS, _COLUMNS, latitude=latitude, longitude=longitude)(_heights())
 
@@ -71,4 +73,8 @@ def _heights() -> Floats:
     shore[1:-1] |= shore[:-2] | shore[2:]
     np.fmax(heights, 0, out=heights, where=shore)
     heights[sea] = 0
+    # The map also leaves out what it takes for ocean: salt flats, and the Caspian.
+    gaps = np.isnan(heights) & (abs(_ROWS) < 60)[:, None]
+    heights[gaps] = 0
+    heights[gaps & (abs(_ROWS - 42) < 6)[:, None] & (abs(_COLUMNS - 50.5) < 4)] = -28
     return np.asarray(heights)
