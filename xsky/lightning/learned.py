@@ -63,7 +63,10 @@ def score(candidates: xr.Dataset, model: ModelLike) -> xr.Dataset:
     model, known = as_model(model, TASK), labelled(candidates, least=1)
     truth, chances = known["label"].to_numpy(), probabilities(model, known["composite"].data)
     said = chances >= np.array(model.preprocessing["thresholds"])[:, None]
-    hits, levels = (said & truth).sum(axis=1), np.linspace(0, 1, 101)
+    hits = (said & truth).sum(axis=1)
+    levels = np.union1d(
+        [0, 1], np.quantile(chances, np.linspace(0, 1, 101), axis=1, method="lower")
+    )
     above = chances[:, None] >= levels[:, None]
     figures = {
         "recall": (hits / truth.sum(), "share of the lightning that is kept"),
