@@ -57,7 +57,7 @@ def needs_sun(channels: dict[str, float]) -> list[bool]:
     """Mark the `features` that a place lacks either by day or by night."""
     noon, fields = np.datetime64("2000-03-20T12:00"), dict.fromkeys(channels, np.full(2, 280.0))
     fields |= {"latitude": np.zeros(2), "longitude": np.array([0.0, 180.0]), GROUND: np.zeros(2)}
-    return list(np.isnan(features(Scan(fields, channels, noon, np.nan))).any(axis=1))
+    return [bool(np.isnan(x).any()) for x in features(Scan(fields, channels, noon, np.nan))]
 
 
 def standardise(inputs: Floats, arrays: Arrays) -> Floats:

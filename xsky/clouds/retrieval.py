@@ -110,7 +110,7 @@ def retrieve(scan: Scan) -> Arrays:
         water = shows_droplets(own, sun[some])
         top[some], emissivity[some] = tops.cloud_top(own, bands, air, air.column[some], water)
 
-    clues = {"emissivity": emissivity}
+    clues: Arrays = {"emissivity": emissivity}
     if "red" in seen:
         clues["reflectance"] = seen["red"] / np.where(sun > DAYLIGHT, sun, np.float32("nan"))
     flags = _bit(Quality.TOP_FROM_TEMPERATURE, cover > 0)

@@ -91,7 +91,8 @@ def open_training_set(path: str | os.PathLike[str]) -> xr.Dataset:
 
 def describe_scores(model: Model) -> str:
     """Put a model's held-out errors, and the physical retrieval's, into words."""
-    lines = [f"Mean absolute errors on {len(model.scores['times'])} scans that were held out:"]
+    count = len(model.scores["times"])
+    lines = [f"Mean absolute errors on {count} held-out scan{'s' * (count > 1)}:"]
     for name in model.preprocessing["labels"]:
         own, physical = (
             f"{10 * error:.2f} tenths" if name == "cover" else f"{error:,.0f} m"
