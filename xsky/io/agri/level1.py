@@ -5,6 +5,8 @@ calibrate whole disks, though, so it is asked to calibrate every possible count 
 that table is applied to the part of the picture that is wanted.
 """
 
+# mypy: allow-untyped-calls
+
 from functools import cache, lru_cache
 from typing import Any
 
