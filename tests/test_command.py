@@ -55,7 +55,9 @@ def test_the_demo_spares_other_folders(tmp_path):
 def test_the_tutorial_runs_as_written(after_demo, monkeypatch):
     monkeypatch.chdir(after_demo)
     names = {}
-    for block in re.findall(r"```python\n(.*?)```", (DOCS / "tutorial.md").read_text("utf-8"), re.S):
+    for block in re.findall(
+        r"```python\n(.*?)```", (DOCS / "tutorial.md").read_text("utf-8"), re.S
+    ):
         exec(block, names)
     plt.close("all")
     assert names["events"].sizes["event"] == 8

@@ -10,9 +10,9 @@ import xarray as xr
 
 import xsky
 from xsky.cli import common
-from xsky.core.atomic import replacing
 from xsky.core.errors import FileError, XskyError
 from xsky.io.results import check_result_path, write_result
+from xsky.render.figures import save_figure
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -94,7 +94,7 @@ def calibrate(
             kind = lens or ("directional" if field_of_view else None)
             fit = calibration.fit_sun(ds, lens=kind, max_tilt=max_tilt, **site)
             found, figure = fit.camera, draw_sun_fit(ds, fit)
-    _save(figure, picture)
+    save_figure(figure, picture)
     replace(found, timezone=timezone or found.timezone).save(output)
     common.console.print(f"{figure.get_suptitle()} Wrote {output}; check it by {picture}.")
 
@@ -127,7 +127,7 @@ def match(
         max_range=max_range,
     )
     write_result(matched, output)
-    _save(_drawn(plot_matches, matched), picture)
+    save_figure(_drawn(plot_matches, matched), picture)
     count = int((matched["stroke_count"] > 0).sum())
     common.console.print(f"Matched {count:,} of {matched.sizes['event']:,} flashes.")
     names, offsets = xr.broadcast(matched["station"], matched["clock_offset"])
@@ -166,7 +166,7 @@ def triangulate(
     strikes = xsky.triangulate(*tables, max_offset=max_offset, max_range=max_range)
     is_table = output.suffix.lower() == ".csv"
     write_result(strikes.drop_dims("station") if is_table else strikes, output)
-    _save(_drawn(plot_strikes, strikes), picture)
+    save_figure(_drawn(plot_strikes, strikes), picture)
     common.console.print(f"Located {strikes.sizes['event']:,} flashes.")
     for name in strikes["station"].to_numpy():
         _print_offset(name, strikes["clock_offset"].sel(station=name))
@@ -204,11 +204,6 @@ def _drawn(plot: Any, ds: xr.Dataset) -> "Figure":
     figure = Figure(figsize=(8, 7), layout="compressed")
     plot(ds, ax=figure.subplots())
     return figure
-
-
-def _save(figure: "Figure", path: Path) -> None:
-    with replacing(path) as scratch:
-        figure.savefig(scratch, dpi=120)
 
 
 def _print_offset(name: Any, offsets: xr.DataArray) -> None:

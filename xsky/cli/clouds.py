@@ -14,19 +14,15 @@ _GRID, _TRAINING = "The grid", "Training"
 _PICTURES = (".png", ".pdf", ".svg")
 
 
-def _option(text: str, panel: str | None = None, *names: str, **options: Any) -> Any:
-    return typer.Option(*names, help=text, rich_help_panel=panel, **options)
-
-
 Scans = Annotated[list[str], typer.Argument(help="AGRI files, folders or globs.")]
-Era5 = Annotated[list[str] | None, _option("An ERA5 file, folder or glob; may be repeated.")]
-Period = Annotated[str | None, _option("A day, or FIRST/LAST, in UTC.")]
-Domain = Annotated[str | None, _option("A named domain, such as east-asia.", _GRID)]
+Era5 = Annotated[list[str] | None, common.option("An ERA5 file, folder or glob; may be repeated.")]
+Period = Annotated[str | None, common.option("A day, or FIRST/LAST, in UTC.")]
+Domain = Annotated[str | None, common.option("A named domain, such as east-asia.", _GRID)]
 Bounds = Annotated[
     tuple[float, float, float, float] | None,
-    _option("In degrees.", _GRID, metavar="WEST EAST SOUTH NORTH"),
+    common.option("In degrees.", _GRID, metavar="WEST EAST SOUTH NORTH"),
 ]
-Step = Annotated[float | None, _option("Degrees between points; by default, 0.04.", _GRID)]
+Step = Annotated[float | None, common.option("Degrees between points; by default, 0.04.", _GRID)]
 
 
 def choose_grid(domain: str | None, bounds: Any, step: float | None) -> Any:
@@ -43,7 +39,7 @@ def run(
     scans: Scans,
     output: Annotated[
         list[Path] | None,
-        _option(
+        common.option(
             "Where to write; may be repeated. .nc or .zarr; .png, .pdf or .svg for the first "
             "scan. By default, clouds.nc.",
             None,
@@ -52,9 +48,9 @@ def run(
         ),
     ] = None,
     era5: Era5 = None,
-    model: Annotated[Path | None, _option("From xsky clouds train.")] = None,
+    model: Annotated[Path | None, common.option("From xsky clouds train.")] = None,
     parallax: Annotated[
-        bool, _option("Move clouds to their true places.", None, "--parallax")
+        bool, common.option("Move clouds to their true places.", None, "--parallax")
     ] = False,
     period: Period = None,
     domain: Domain = None,
@@ -87,18 +83,18 @@ def run(
 @app.command()
 def prepare(
     scans: Annotated[list[str], typer.Argument(help="Level-1 and CTH files, folders or globs.")],
-    output: Annotated[Path, _option("The training set.", None, "--output", "-o")] = Path(
+    output: Annotated[Path, common.option("The training set.", None, "--output", "-o")] = Path(
         "training.zarr"
     ),
     era5: Era5 = None,
     skip_unpaired: Annotated[
-        bool, _option("Leave out scans that lack a label.", None, "--skip-unpaired")
+        bool, common.option("Leave out scans that lack a label.", None, "--skip-unpaired")
     ] = False,
     period: Period = None,
     domain: Domain = None,
     bounds: Bounds = None,
     step: Step = None,
-    label_step: Annotated[float, _option("Degrees between labels.", _GRID)] = 0.25,
+    label_step: Annotated[float, common.option("Degrees between labels.", _GRID)] = 0.25,
     workers: common.WorkersOption = None,
     scheduler: common.SchedulerOption = None,
 ) -> None:
@@ -122,26 +118,28 @@ def prepare(
 @app.command()
 def train(
     training_set: Annotated[Path, typer.Argument(help="From xsky clouds prepare.")],
-    output: Annotated[Path, _option("The model file.", None, "--output", "-o")] = Path(
+    output: Annotated[Path, common.option("The model file.", None, "--output", "-o")] = Path(
         "clouds.safetensors"
     ),
     method: Annotated[
-        Literal["pixel", "gan"], _option("The per-pixel model, or the paper's GAN.")
+        Literal["pixel", "gan"], common.option("The per-pixel model, or the paper's GAN.")
     ] = "pixel",
     plot: Annotated[
-        Path | None, _option("A picture of a held-out scan: .png, .pdf or .svg.")
+        Path | None, common.option("A picture of a held-out scan: .png, .pdf or .svg.")
     ] = None,
     hold_out: Annotated[
-        str, _option("The blocks of time that stay together: 1D.", _TRAINING)
+        str, common.option("The blocks of time that stay together: 1D.", _TRAINING)
     ] = "auto",
-    epochs: Annotated[int | None, _option("Passes over the data.", _TRAINING)] = None,
-    batch_size: Annotated[int | None, _option("Samples in a step.", _TRAINING)] = None,
-    width: Annotated[int | None, _option("Units or filters in the first layer.", _TRAINING)] = None,
-    seed: Annotated[int, _option("For the first weights.", _TRAINING)] = 0,
-    device: Annotated[
-        str | None, _option("cpu or cuda; by default, a GPU if any.", _TRAINING)
+    epochs: Annotated[int | None, common.option("Passes over the data.", _TRAINING)] = None,
+    batch_size: Annotated[int | None, common.option("Samples in a step.", _TRAINING)] = None,
+    width: Annotated[
+        int | None, common.option("Units or filters in the first layer.", _TRAINING)
     ] = None,
-    checkpoint: Annotated[Path | None, _option("A file to resume from.", _TRAINING)] = None,
+    seed: Annotated[int, common.option("For the first weights.", _TRAINING)] = 0,
+    device: Annotated[
+        str | None, common.option("cpu or cuda; by default, a GPU if any.", _TRAINING)
+    ] = None,
+    checkpoint: Annotated[Path | None, common.option("A file to resume from.", _TRAINING)] = None,
     workers: common.WorkersOption = None,
     scheduler: common.SchedulerOption = None,
 ) -> None:

@@ -6,32 +6,37 @@ from typing import Annotated, Any, Literal
 import typer
 
 from xsky.cli import common
-from xsky.cli.clouds import Bounds, Domain, Period, Step, _option, choose_grid
+from xsky.cli.clouds import Bounds, Domain, Period, Step, choose_grid
 from xsky.core.errors import XskyError
 
 _CLOUD, _VIEW, _LIMITS = "The cloud", "The view", "The flight"
 
 
 def _outputs(text: str) -> Any:
-    return _option(f"Where to write; may be repeated. {text}", None, "--output", "-o")
+    return common.option(f"Where to write; may be repeated. {text}", None, "--output", "-o")
 
 
 Sources = Annotated[
     list[str], typer.Argument(help="AGRI files, folders or globs; or what xsky clouds run wrote.")
 ]
-Time = Annotated[str | None, _option("Just one scan: its number from 0, or a time in UTC.")]
+Time = Annotated[str | None, common.option("Just one scan: its number from 0, or a time in UTC.")]
 Kind = Annotated[
-    Literal["particles", "outlines", "volume"] | None, _option("By default, particles.", _CLOUD)
+    Literal["particles", "outlines", "volume"] | None,
+    common.option("By default, particles.", _CLOUD),
 ]
-Density = Annotated[float | None, _option("Particles in a cell per metre of overcast.", _CLOUD)]
-Budget = Annotated[int | None, _option("Particles in the cloudiest scan.", _CLOUD)]
-Seed = Annotated[int, _option("Chooses the particles' places.", _CLOUD)]
-Globe = Annotated[bool, _option("On the globe, not a local plane.", _CLOUD, "--globe")]
-Exaggeration = Annotated[float | None, _option("Of heights; by default, to suit the area.", _VIEW)]
+Density = Annotated[
+    float | None, common.option("Particles in a cell per metre of overcast.", _CLOUD)
+]
+Budget = Annotated[int | None, common.option("Particles in the cloudiest scan.", _CLOUD)]
+Seed = Annotated[int, common.option("Chooses the particles' places.", _CLOUD)]
+Globe = Annotated[bool, common.option("On the globe, not a local plane.", _CLOUD, "--globe")]
+Exaggeration = Annotated[
+    float | None, common.option("Of heights; by default, to suit the area.", _VIEW)
+]
 Satellite = Annotated[
-    bool, _option("Draw level 1's picture in place of terrain.", _VIEW, "--satellite")
+    bool, common.option("Draw level 1's picture in place of terrain.", _VIEW, "--satellite")
 ]
-Size = Annotated[tuple[int, int], _option("In pixels.", _VIEW, metavar="WIDTH HEIGHT")]
+Size = Annotated[tuple[int, int], common.option("In pixels.", _VIEW, metavar="WIDTH HEIGHT")]
 
 
 def export(
@@ -48,7 +53,9 @@ def export(
     budget: Budget = None,
     seed: Seed = 0,
     globe: Globe = False,
-    layer: Annotated[int, _option("A voxel's height in metres.", _CLOUD, min=10, max=10_000)] = 500,
+    layer: Annotated[
+        int, common.option("A voxel's height in metres.", _CLOUD, min=10, max=10_000)
+    ] = 500,
     time: Time = None,
     period: Period = None,
     domain: Domain = None,
@@ -87,16 +94,20 @@ def render(
     seed: Seed = 0,
     globe: Globe = False,
     exaggeration: Exaggeration = None,
-    azimuth: Annotated[float | None, _option("Look from here; 180 is the south.", _VIEW)] = None,
-    elevation: Annotated[float | None, _option("Look from so high; 90 is a map.", _VIEW)] = None,
-    zoom: Annotated[float, _option("Magnify the middle.", _VIEW)] = 1,
+    azimuth: Annotated[
+        float | None, common.option("Look from here; 180 is the south.", _VIEW)
+    ] = None,
+    elevation: Annotated[
+        float | None, common.option("Look from so high; 90 is a map.", _VIEW)
+    ] = None,
+    zoom: Annotated[float, common.option("Magnify the middle.", _VIEW)] = 1,
     sun: Annotated[
         tuple[float, float] | None,
-        _option("In place of the real sun.", _VIEW, metavar="AZIMUTH ELEVATION"),
+        common.option("In place of the real sun.", _VIEW, metavar="AZIMUTH ELEVATION"),
     ] = None,
     satellite: Satellite = False,
     size: Size = (1400, 800),
-    fps: Annotated[float, _option("Scans per second of an animation.", _VIEW)] = 4,
+    fps: Annotated[float, common.option("Scans per second of an animation.", _VIEW)] = 4,
     time: Time = None,
     period: Period = None,
     domain: Domain = None,
@@ -124,7 +135,7 @@ def route(
     sources: Sources,
     via: Annotated[
         list[str],
-        _option("A waypoint, in degrees; give two or more.", metavar="LATITUDE,LONGITUDE"),
+        common.option("A waypoint, in degrees; give two or more.", metavar="LATITUDE,LONGITUDE"),
     ],
     output: Annotated[
         list[Path] | None,
@@ -135,15 +146,15 @@ def route(
     ] = None,
     altitude: Annotated[
         list[float] | None,
-        _option("Fly at these metres, with no planning: one, or one per waypoint.", _LIMITS),
+        common.option("Fly at these metres, with no planning: one, or one per waypoint.", _LIMITS),
     ] = None,
-    ceiling: Annotated[float, _option("The highest altitude, in metres.", _LIMITS)] = 12_000,
-    clearance: Annotated[float, _option("The least height above the ground.", _LIMITS)] = 600,
-    climb: Annotated[float, _option("The steepest, in metres per metre.", _LIMITS)] = 0.05,
-    descent: Annotated[float, _option("The steepest, in metres per metre.", _LIMITS)] = 0.05,
-    start_altitude: Annotated[float | None, _option("By default, any.", _LIMITS)] = None,
-    end_altitude: Annotated[float | None, _option("By default, any.", _LIMITS)] = None,
-    seconds: Annotated[float, _option("A fly-through's length.", _VIEW)] = 12,
+    ceiling: Annotated[float, common.option("The highest altitude, in metres.", _LIMITS)] = 12_000,
+    clearance: Annotated[float, common.option("The least height above the ground.", _LIMITS)] = 600,
+    climb: Annotated[float, common.option("The steepest, in metres per metre.", _LIMITS)] = 0.05,
+    descent: Annotated[float, common.option("The steepest, in metres per metre.", _LIMITS)] = 0.05,
+    start_altitude: Annotated[float | None, common.option("By default, any.", _LIMITS)] = None,
+    end_altitude: Annotated[float | None, common.option("By default, any.", _LIMITS)] = None,
+    seconds: Annotated[float, common.option("A fly-through's length.", _VIEW)] = 12,
     size: Size = (960, 540),
     budget: Budget = None,
     time: Time = None,

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import dask
 import typer
@@ -62,6 +62,11 @@ SchedulerOption = Annotated[
     str | None,
     typer.Option(help="The address of a Dask scheduler to run on.", rich_help_panel=_DASK),
 ]
+
+
+def option(text: str, panel: str | None = None, *names: str, **options: Any) -> Any:
+    """Describe an option by its help, and the panel that this is shown in."""
+    return typer.Option(*names, help=text, rich_help_panel=panel, **options)
 
 
 def one_source(sources: list[str]) -> str | list[str]:

@@ -11,10 +11,6 @@ from xsky.cli import common
 _INPUT, _GRID, _ANALYSIS = "Reading stations and cameras", "The grid", "The analysis"
 
 
-def _option(text: str, panel: str, *names: str, **options: Any) -> Any:
-    return typer.Option(*names, help=text, rich_help_panel=panel, **options)
-
-
 def grid(
     stations: Annotated[
         list[str] | None, typer.Argument(help="Station files, folders or globs.")
@@ -34,39 +30,50 @@ def grid(
     compare: Annotated[
         bool, typer.Option("--compare", help="Make and score maps without and with the cameras.")
     ] = False,
-    cameras: Annotated[Path | None, _option("A table of cameras.", _INPUT)] = None,
-    frames_every: Annotated[str, _option("How often to read a camera's frame.", _INPUT)] = "10min",
+    cameras: Annotated[Path | None, common.option("A table of cameras.", _INPUT)] = None,
+    frames_every: Annotated[
+        str, common.option("How often to read a camera's frame.", _INPUT)
+    ] = "10min",
     units: Annotated[
-        str | None, _option("Of visibility, if unstated: m, km or mi.", _INPUT)
+        str | None, common.option("Of visibility, if unstated: m, km or mi.", _INPUT)
     ] = None,
-    column: Annotated[str | None, _option("The column to analyse.", _INPUT)] = None,
-    missing: Annotated[list[float] | None, _option("A further code for no value.", _INPUT)] = None,
-    positions: Annotated[Path | None, _option("A table of the stations' places.", _INPUT)] = None,
-    encoding: Annotated[str | None, _option("The tables' text encoding.", _INPUT)] = None,
-    timezone: Annotated[str | None, _option("The zone of clocks that state none.", _INPUT)] = None,
+    column: Annotated[str | None, common.option("The column to analyse.", _INPUT)] = None,
+    missing: Annotated[
+        list[float] | None, common.option("A further code for no value.", _INPUT)
+    ] = None,
+    positions: Annotated[
+        Path | None, common.option("A table of the stations' places.", _INPUT)
+    ] = None,
+    encoding: Annotated[str | None, common.option("The tables' text encoding.", _INPUT)] = None,
+    timezone: Annotated[
+        str | None, common.option("The zone of clocks that state none.", _INPUT)
+    ] = None,
     period: Annotated[
-        str | None, _option("A day, or FIRST/LAST; in UTC if the zone is known.", _INPUT)
+        str | None, common.option("A day, or FIRST/LAST; in UTC if the zone is known.", _INPUT)
     ] = None,
-    domain: Annotated[str | None, _option("A named domain, such as shanghai.", _GRID)] = None,
+    domain: Annotated[str | None, common.option("A named domain, such as shanghai.", _GRID)] = None,
     bounds: Annotated[
         tuple[float, float, float, float] | None,
-        _option(
+        common.option(
             "In degrees; by default, around the stations.", _GRID, metavar="WEST EAST SOUTH NORTH"
         ),
     ] = None,
-    step: Annotated[float | None, _option("Degrees between points.", _GRID)] = None,
-    time: Annotated[list[str] | None, _option("A map's time; may be repeated.", _ANALYSIS)] = None,
+    step: Annotated[float | None, common.option("Degrees between points.", _GRID)] = None,
+    time: Annotated[
+        list[str] | None, common.option("A map's time; may be repeated.", _ANALYSIS)
+    ] = None,
     every: Annotated[
-        str | None, _option("The time between maps, such as 10min.", _ANALYSIS)
+        str | None, common.option("The time between maps, such as 10min.", _ANALYSIS)
     ] = None,
     window: Annotated[
-        str | None, _option("How near in time a report must be: 30min.", _ANALYSIS)
+        str | None, common.option("How near in time a report must be: 30min.", _ANALYSIS)
     ] = None,
     pick: Annotated[
-        Literal["nearest", "minimum"], _option("Which report in the window to use.", _ANALYSIS)
+        Literal["nearest", "minimum"],
+        common.option("Which report in the window to use.", _ANALYSIS),
     ] = "nearest",
     radius: Annotated[
-        list[float] | None, _option("A pass's radius in metres; may be repeated.", _ANALYSIS)
+        list[float] | None, common.option("A pass's radius in metres; may be repeated.", _ANALYSIS)
     ] = None,
     workers: common.WorkersOption = None,
     scheduler: common.SchedulerOption = None,

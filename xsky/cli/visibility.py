@@ -14,41 +14,48 @@ app = typer.Typer(no_args_is_help=True, help="Visibility in metres from a camera
 _METER, _NETWORKS = "Reading the meter", "Training the networks (strips, uresnet)"
 
 
-def _option(text: str, panel: str | None = None, *names: str) -> Any:
-    return typer.Option(*names, help=text, rich_help_panel=panel)
-
-
-Labels = Annotated[str, _option("The meter's file, folder or glob; or stations' reports.", _METER)]
-Column = Annotated[str | None, _option("The column that holds visibility.", _METER)]
-Units = Annotated[str | None, _option("Of visibility, if unstated: m, km or mi.", _METER)]
-LabelsTimezone = Annotated[
-    str | None, _option("The zone of the meter's clock; if unstated, --timezone.", _METER)
+Labels = Annotated[
+    str, common.option("The meter's file, folder or glob; or stations' reports.", _METER)
 ]
-Tolerance = Annotated[str, _option("The longest time between a frame and its label.", _METER)]
-Plot = Annotated[Path | None, _option("A figure to write: .png, .pdf or .svg.")]
+Column = Annotated[str | None, common.option("The column that holds visibility.", _METER)]
+Units = Annotated[str | None, common.option("Of visibility, if unstated: m, km or mi.", _METER)]
+LabelsTimezone = Annotated[
+    str | None, common.option("The zone of the meter's clock; if unstated, --timezone.", _METER)
+]
+Tolerance = Annotated[str, common.option("The longest time between a frame and its label.", _METER)]
+Plot = Annotated[Path | None, common.option("A figure to write: .png, .pdf or .svg.")]
 
 
 @app.command()
 def fit(
     sources: common.Sources,
     labels: Labels,
-    output: Annotated[Path, _option("The model file.", None, "--output", "-o")] = Path(
+    output: Annotated[Path, common.option("The model file.", None, "--output", "-o")] = Path(
         "visibility.safetensors"
     ),
     method: Annotated[
-        Literal["tiles", "regression", "strips", "uresnet"], _option("The default, or a paper's.")
+        Literal["tiles", "regression", "strips", "uresnet"],
+        common.option("The default, or a paper's."),
     ] = "tiles",
-    hold_out: Annotated[str, _option("The blocks to validate on: 1D, 30min, random.")] = "auto",
-    memory: Annotated[str | None, _option("For tiles, the time to average over: 0min.")] = None,
-    seed: Annotated[int, _option("For all that is random.")] = 0,
+    hold_out: Annotated[
+        str, common.option("The blocks to validate on: 1D, 30min, random.")
+    ] = "auto",
+    memory: Annotated[
+        str | None, common.option("For tiles, the time to average over: 0min.")
+    ] = None,
+    seed: Annotated[int, common.option("For all that is random.")] = 0,
     column: Column = None,
     units: Units = None,
     labels_timezone: LabelsTimezone = None,
     tolerance: Tolerance = "5min",
-    radius: Annotated[float, _option("Metres within which stations are near.", _METER)] = 50_000,
-    epochs: Annotated[int | None, _option("Passes over the frames.", _NETWORKS)] = None,
-    device: Annotated[str | None, _option("cpu or cuda; by default, a GPU.", _NETWORKS)] = None,
-    checkpoint: Annotated[Path | None, _option("A folder to resume from.", _NETWORKS)] = None,
+    radius: Annotated[
+        float, common.option("Metres within which stations are near.", _METER)
+    ] = 50_000,
+    epochs: Annotated[int | None, common.option("Passes over the frames.", _NETWORKS)] = None,
+    device: Annotated[
+        str | None, common.option("cpu or cuda; by default, a GPU.", _NETWORKS)
+    ] = None,
+    checkpoint: Annotated[Path | None, common.option("A folder to resume from.", _NETWORKS)] = None,
     camera: common.CameraOption = None,
     start: common.StartOption = None,
     timezone: common.TimezoneOption = None,
@@ -79,13 +86,17 @@ def fit(
 def run(
     sources: common.Sources,
     model: Annotated[
-        Path | None, _option("By default, the camera file's model or its landmarks.")
+        Path | None, common.option("By default, the camera file's model or its landmarks.")
     ] = None,
-    output: Annotated[Path, _option("The series: .csv, .nc or .zarr.", None, "--output", "-o")] = (
-        Path("camera-visibility.csv")
-    ),
-    every: Annotated[str | None, _option("Read one frame in each period, such as 1min.")] = None,
-    transfer: Annotated[bool, _option("Allow another camera's model.", None, "--transfer")] = False,
+    output: Annotated[
+        Path, common.option("The series: .csv, .nc or .zarr.", None, "--output", "-o")
+    ] = (Path("camera-visibility.csv")),
+    every: Annotated[
+        str | None, common.option("Read one frame in each period, such as 1min.")
+    ] = None,
+    transfer: Annotated[
+        bool, common.option("Allow another camera's model.", None, "--transfer")
+    ] = False,
     plot: Plot = None,
     camera: common.CameraOption = None,
     start: common.StartOption = None,
@@ -121,7 +132,7 @@ def score(
     units: Units = None,
     labels_timezone: Annotated[
         str | None,
-        _option("The zone of the meter's clock.", _METER, "--labels-timezone", "--timezone"),
+        common.option("The zone of the meter's clock.", _METER, "--labels-timezone", "--timezone"),
     ] = None,
     tolerance: Tolerance = "5min",
 ) -> None:

@@ -6,4 +6,13 @@ from xsky.clouds.planning import plan_route
 from xsky.clouds.routes import cloud_at, distance_in_cloud, route_section
 from xsky.clouds.training import fit
 
-__all__ = ["cloud_at", "cloud_params", "distance_in_cloud", "plan_route", "route_section", "fit", "pair", "score"]
+__all__ = [
+    "cloud_at",
+    "cloud_params",
+    "distance_in_cloud",
+    "fit",
+    "pair",
+    "plan_route",
+    "route_section",
+    "score",
+]

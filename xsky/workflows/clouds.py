@@ -10,7 +10,6 @@ import xarray as xr
 from xsky.clouds import cloud_params, pair
 from xsky.clouds.channels import is_solar, wavelengths
 from xsky.clouds.labels import LABELS, edges
-from xsky.core.atomic import replacing
 from xsky.core.errors import FileError, XskyError
 from xsky.core.grid import Grid
 from xsky.io.agri.names import LEVEL_1, find_scans
@@ -19,6 +18,7 @@ from xsky.io.era5 import open_era5
 from xsky.io.listing import Paths
 from xsky.io.results import check_result_path, write_result
 from xsky.learning.model import Model
+from xsky.render.figures import save_figure
 
 LABEL_STEP = 0.25  # ERA5's, in degrees
 
@@ -109,22 +109,14 @@ def write_comparison(pairs: xr.Dataset, model: Model, path: Path) -> None:
     one = pairs.sel(time=[model.scores["times"][-1]], method="nearest").compute()
     scene = one[list(wavelengths(one))]
     results = {"Physical": cloud_params(scene), "Model": cloud_params(scene, model=model)}
-    _save(plot_comparison(results, one, scene=scene), path)
+    save_figure(plot_comparison(results, one, scene=scene), path)
 
 
 def write_picture(clouds: xr.Dataset, path: Path) -> None:
     """Draw the first scan's clouds."""
     from xsky.render.clouds import plot_clouds
 
-    _save(plot_clouds(clouds).flat[0].figure, path)
-
-
-def _save(figure: Any, path: Path) -> None:
-    import matplotlib.pyplot as plt
-
-    with replacing(path) as scratch:
-        figure.savefig(scratch, dpi=130)
-    plt.close(figure)
+    save_figure(plot_clouds(clouds).flat[0].figure, path)
 
 
 def _has(era5: xr.Dataset | None, time: np.datetime64) -> bool:

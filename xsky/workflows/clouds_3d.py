@@ -16,6 +16,7 @@ from xsky.core.errors import FileError, XskyError
 from xsky.core.grid import Grid
 from xsky.io.agri import open_agri
 from xsky.io.results import check_result_path
+from xsky.render.figures import save_figure
 
 VTK = (".vtp", ".vtu", ".vti", ".vts", ".pvd")
 STILLS, MOVIES = (".png", ".jpg"), (".mp4", ".gif")
@@ -112,7 +113,6 @@ def write_flight(
 ) -> None:
     """Write each path as a table, a picture of the section or a fly-through, by its suffix."""
     from xsky.io.results import write_result
-    from xsky.workflows.clouds import _save
 
     for path in paths:
         suffix = path.suffix.lower()
@@ -120,6 +120,6 @@ def write_flight(
             altitude = flight["altitude"].isel(time=0, missing_dims="ignore")
             clouds.sky.fly_through(path, altitude=altitude, **film)
         elif suffix in PLOTS:
-            _save(flight.sky.plot().figure, path)
+            save_figure(flight.sky.plot().figure, path)
         else:
             write_result(flight.drop_dims("waypoint") if suffix == ".csv" else flight, path)

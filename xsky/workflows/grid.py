@@ -9,11 +9,11 @@ from typing import Any
 
 import xarray as xr
 
-from xsky.core.atomic import replacing
 from xsky.core.errors import FileError, XskyError, XskyWarning
 from xsky.core.fog import FOG_LIMIT
 from xsky.core.grid import Grid, grid_dims, round_step
 from xsky.io.results import check_result_path, write_result
+from xsky.render.figures import save_figure
 
 _DATA, _VTK, _PRINT, _MOVIES = (
     (".nc", ".zarr"),
@@ -139,6 +139,4 @@ def _draw(maps: xr.Dataset, path: Path) -> None:
     from xsky.render.maps import plot_maps
 
     plot_maps(maps, time=foggiest(maps))
-    with replacing(path) as scratch:
-        plt.savefig(scratch, dpi=150)
-    plt.close()
+    save_figure(plt.gcf(), path)

@@ -20,6 +20,7 @@ from xsky.io.results import write_result
 from xsky.io.tables import Column, parse_tables, read_texts
 from xsky.lightning.detect import GAP, as_candidates
 from xsky.lightning.looking import COMPOSITE_SIZE, Inspector, decode_composite
+from xsky.render.figures import save_figure
 from xsky.workflows.lightning import Batch, Job, run_batch, sole_writer
 from xsky.workflows.lightning_input import open_feed
 
@@ -87,8 +88,7 @@ def write_roc(scores: xr.Dataset, path: PathLike) -> None:
 
     figure = Figure((5, 5), layout="constrained")
     plot_roc(scores, ax=figure.add_subplot())
-    with replacing(path) as scratch:
-        figure.savefig(scratch, dpi=130)
+    save_figure(figure, path)
 
 
 def _write(batch: Batch, folder: Path) -> None:

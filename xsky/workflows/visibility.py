@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from xsky.core.atomic import replacing
 from xsky.core.clock import FLAG, clock_of
 from xsky.core.errors import FileError
 from xsky.io.stations import open_stations
 from xsky.learning.model import Model
+from xsky.render.figures import save_figure
 from xsky.visibility import Quality
 
 FIGURE_SUFFIXES = (".png", ".pdf", ".svg")
@@ -70,8 +70,7 @@ def write_figure(series: xr.Dataset, path: Path, scores: xr.Dataset | None = Non
         plot_series(series, ax=figure.subplots())
     else:
         figure = score_figure(series, scores)
-    with replacing(path) as scratch:
-        figure.savefig(scratch, dpi=130)
+    save_figure(figure, path)
 
 
 def describe_model(model: Model) -> str:
