@@ -12,6 +12,7 @@ import xarray as xr
 
 import xsky
 from xsky.io.results import write_result
+from xsky.render.opengl import has_opengl
 from xsky.render.report import Picture, Section, write_report
 
 SCIENCE = {"lightning", "visibility", "gridding", "clouds", "calibration"}
@@ -98,3 +99,15 @@ def test_a_result_never_replaces_another_kind_of_folder(tmp_path):
     (tmp_path / "a.zarr/zarr.json").touch()
     with pytest.raises(xsky.FileError, match="other than an earlier result"):
         write_result(xr.Dataset({"a": 1}), tmp_path / "a.zarr")
+
+
+def test_training_after_rendering_does_not_crash():
+    if not has_opengl():
+        pytest.skip("needs OpenGL")
+    code = (
+        "import xsky; from xsky.simulate.clouds import cloud_field\n"
+        "clouds = cloud_field(xsky.Grid(west=120, east=122, south=22, north=24, step=0.1))\n"
+        "clouds.sky.render(budget=100).screenshot()\n"
+        "import torch; torch.optim.Adam([torch.zeros(1, requires_grad=True)]).step()"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -101,7 +101,9 @@ def test_a_file_saved_by_notepad(tmp_path):
     assert (camera.name, camera.lens.centre) == ("roof", (50, 40))
 
 
-@pytest.mark.parametrize("file", catalog_path("cameras").glob("*.toml"), ids=lambda file: file.stem)
+@pytest.mark.parametrize(
+    "file", sorted(catalog_path("cameras").iterdir()), ids=lambda file: file.stem
+)
 def test_the_catalogs_cameras_load_by_name(file):
     assert Camera.load(file.stem) == Camera.load(file)
 

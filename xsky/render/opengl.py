@@ -3,7 +3,9 @@
 import os
 import subprocess
 import sys
+from contextlib import suppress
 from functools import cache
+from importlib import import_module
 
 from xsky.core.errors import XskyError
 
@@ -26,6 +28,9 @@ raise SystemExit(not window.SupportsOpenGL())
 @cache
 def has_opengl() -> bool:
     """Say whether a picture can be rendered, on a screen or off it."""
+    # torch's optimisers import triton, whose own LLVM crashes on loading if Mesa's came first.
+    with suppress(ImportError):
+        import_module("triton")
     try:
         probe = subprocess.run([sys.executable, "-c", _PROBE], capture_output=True, timeout=120)
     except subprocess.TimeoutExpired:
