@@ -101,13 +101,13 @@ def test_a_result_never_replaces_another_kind_of_folder(tmp_path):
         write_result(xr.Dataset({"a": 1}), tmp_path / "a.zarr")
 
 
-def test_training_after_rendering_does_not_crash():
+def test_training_after_rendering_does_not_crash(tmp_path):
     if not has_opengl():
         pytest.skip("needs OpenGL")
     code = (
         "import xsky; from xsky.simulate.clouds import cloud_field\n"
         "clouds = cloud_field(xsky.Grid(west=120, east=122, south=22, north=24, step=0.1))\n"
-        "clouds.sky.render(budget=100).screenshot()\n"
+        "clouds.sky.render('a.png', budget=100)\n"
         "import torch; torch.optim.Adam([torch.zeros(1, requires_grad=True)]).step()"
     )
-    subprocess.run([sys.executable, "-c", code], check=True)
+    subprocess.run([sys.executable, "-c", code], check=True, cwd=tmp_path)
