@@ -1,5 +1,6 @@
 """CF metadata that every output shares."""
 
+import numpy as np
 import xarray as xr
 
 from xsky.core.version import VERSION
@@ -15,11 +16,8 @@ COORDINATE_ATTRS = {
 }
 
 # Left to itself xarray picks a unit from the values in hand, so that a frame appended 40 ms
-# after the first reads back 40 days later.
-TIME_ENCODING = {
-    "M": {"units": "nanoseconds since 1970-01-01", "calendar": "standard", "dtype": "int64"},
-    "m": {"units": "nanoseconds", "dtype": "int64"},
-}
+# after the first reads back 40 days later. So the unit is that of the values' type.
+_TIME_UNITS = {"s": "seconds", "ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds"}
 _NO_LEAP_SECONDS = {"units_metadata": "leap_seconds: none"}
 
 
@@ -64,9 +62,11 @@ def describe(
 def describe_time(ds: xr.Dataset) -> xr.Dataset:
     """Give ``time`` its attributes, and every time and duration an exact encoding, in place."""
     for variable in ds.variables.values():
-        if encoding := TIME_ENCODING.get(variable.dtype.kind):
-            variable.encoding = dict(encoding)
+        if variable.dtype.kind in "Mm":
+            units = _TIME_UNITS[np.datetime_data(variable.dtype)[0]]
+            variable.encoding = {"units": units, "dtype": "int64"}
         if variable.dtype.kind == "M":
+            variable.encoding |= {"units": f"{units} since 1970-01-01", "calendar": "standard"}
             variable.attrs = variable.attrs | _NO_LEAP_SECONDS
     if "time" in ds.variables:
         ds["time"].attrs = (
