@@ -65,3 +65,17 @@ def test_blas_gets_its_threads_back_whichever_thread_leaves_last():
         assert 1 in threads()
         second.__exit__(None, None, None)
         assert sorted(threads()) == sorted(before)
+
+
+def test_computing_locally_does_not_import_distributed():
+    program = """
+import sys, dask
+from xsky.parallel.cluster import compute, parallelism
+parallelism()
+print(compute(dask.delayed(abs)(-1)), "distributed" in sys.modules)
+with dask.config.set(scheduler="synchronous"):
+    print(parallelism())
+"""
+    assert (
+        subprocess.check_output([sys.executable, "-c", program]).split() == b"(1,) False 1".split()
+    )

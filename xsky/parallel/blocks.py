@@ -10,7 +10,7 @@ import numpy as np
 import xarray as xr
 from dask.delayed import Delayed
 
-from xsky.parallel.cluster import parallelism
+from xsky.parallel.cluster import current_scheduler, parallelism
 from xsky.parallel.prefetch import prefetch, prefetch_keys
 
 if TYPE_CHECKING:
@@ -83,7 +83,7 @@ def computed_parts(ds: xr.Dataset, dim: str) -> Generator[tuple[slice, xr.Datase
     starts = np.cumsum([0, *chunks[0][:-1]])[:: max(parallelism(), small_chunks)].tolist()
     parts = [slice(*edges) for edges in pairwise([*starts, ds.sizes[dim]])]
     # The scheduler is chosen now, because the caller may set another one while it saves.
-    scheduler = dask.base.get_scheduler() or "threads"
+    scheduler = current_scheduler()
 
     def compute(part: slice) -> tuple[slice, xr.Dataset]:
         return part, ds.isel({dim: part}).compute(scheduler=scheduler)
