@@ -91,6 +91,30 @@ def plain_render(path, count, clouds):
     plotter.close()
 
 
+def render_globe(path, clouds):
+    clouds.sky.render(path, globe=True)
+
+
+def clouds_and_maps(path):
+    """Give the clouds, with a map of 200 stations under them."""
+    clouds, rng = load(path), np.random.default_rng(0)
+    places = {
+        name: ("report", rng.uniform(clouds[name][0], clouds[name][-1], 200))
+        for name in ("latitude", "longitude")
+    }
+    visibility = "report", rng.lognormal(8, 1, 200), {"units": "m"}
+    reports = xr.Dataset({"visibility": visibility}, places)
+    return [clouds, reports.sky.cressman(clouds).compute()]
+
+
+def export_scene(path, results):
+    xsky.to_vtk(results, path, report=None)
+
+
+def render_scene(path, results):
+    xsky.render(results, path)
+
+
 def plot(path, clouds):
     from xsky.plot.figures import save_figure
 
@@ -164,6 +188,11 @@ def jobs(folder):
         yield job("VTK file", given, source, *ways, command=("export", *options, vtp))
         ways = render, "PyVista's unlit points", plain_render, png, count
         yield job("3D picture", given, source, *ways, command=("render", *options, png))
+    given, setup = "1,000,000 particles", partial(load, large)
+    yield Job("3D picture on the globe", given, partial(render_globe, png), setup=setup)
+    given, setup = "clouds and a fog map", partial(clouds_and_maps, small)
+    yield Job("VTK scene", given, partial(export_scene, folder / "out.vtm"), setup=setup)
+    yield Job("3D picture of a scene", given, partial(render_scene, png), setup=setup)
     series, command = folder / "12.nc", ("clouds", "export", folder / "12.nc", "-o", pvd)
     work = partial(export_series, series, pvd)
     yield Job("VTK series", "12 steps of a million", work, command, cluster=True)
