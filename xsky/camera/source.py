@@ -64,6 +64,13 @@ class FrameSource(ABC):
         """Do as `read` does, for one of many short blocks that Dask asks for in any order."""
         return self.read(positions)
 
+    def read_luma(self, positions: Positions) -> Iterator[Pixels]:
+        """Stream the frames' approximate luma (y, x), for as long as that is much faster.
+
+        It stops early, at the first frame that has no such shortcut.
+        """
+        return iter(())
+
     @abstractmethod
     def next_keyframe(self, position: int) -> int:
         """Give a position, at or soon after `position`, at which reading starts cheaply."""

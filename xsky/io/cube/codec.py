@@ -81,10 +81,12 @@ def _decode(data: bytes, shape: tuple[int, ...]) -> Pixels:
     from xsky.io.cube.records import ChunkReader
     from xsky.io.video.decode import decode
 
-    pixels = np.zeros(shape, np.uint8)
+    pixels = np.empty(shape, np.uint8)
     picks = ChunkReader("A Zarr chunk", shape).picks(0, data)
     for index, frame in enumerate(decode(picks, share=True)):
         pixels[index] = frame.rgb()
+    frame_count = sum(len(pick.places) for pick in picks)
+    pixels[frame_count:] = 0
     return pixels
 
 

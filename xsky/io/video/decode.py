@@ -9,10 +9,12 @@ from typing import Any, NamedTuple
 
 import av
 import numpy as np
+import simplejpeg
 from dask.system import CPU_COUNT
 
 from xsky.camera.source import ArrayFrame, Frame
 from xsky.core.errors import FileError, XskyWarning
+from xsky.core.types import Pixels
 from xsky.io.video import frame_cache
 from xsky.io.video.group import HIDDEN, LOSSLESS, MAX_PIXELS, STILL, Codec, Group, Pick
 from xsky.io.video.pictures import StillFrame, VideoFrame
@@ -64,6 +66,25 @@ def decode(picks: Iterable[Pick], *, share: bool = False) -> Iterator[Frame]:
     if decoder is not None and decoder.has_frames_left:
         with _paused_lock:
             _paused.append(decoder)
+
+
+def jpeg_luma(group: Group) -> Pixels | None:
+    """Decode only the luma of a frame of MJPEG, which takes 60% of the time of `decode`.
+
+    It may differ by a level or two from the grey of the frame's RGB. The result is None for any
+    other codec, and for a frame that is turned, damaged or not of the usual size.
+    """
+    codec = group.codec
+    if codec.name != "mjpeg" or len(group.packets) != 1 or codec.turns or codec.mirrored:
+        return None
+    try:
+        height, width, *_ = simplejpeg.decode_jpeg_header(group.packets[0])
+        if (width, height) != (codec.width, codec.height):
+            return None
+        luma = simplejpeg.decode_jpeg(group.packets[0], colorspace="GRAY", strict=True)
+    except (ValueError, KeyError):  # a KeyError is an unusual sampling of the colours
+        return None
+    return np.asarray(luma[..., 0])
 
 
 def labelled_packet(data: bytes, label: int) -> "av.Packet[Any]":

@@ -1,15 +1,17 @@
 """Reading groups of packets from a video file that has been indexed."""
 
 import dataclasses
-from collections.abc import Generator, Iterator
+from collections import deque
+from collections.abc import Generator, Hashable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import av
 import numpy as np
 from av.stream import Disposition
+from dask.system import CPU_COUNT
 from numpy.typing import NDArray
 
 from xsky.core.errors import FileError
@@ -114,6 +116,18 @@ def demux(stream: av.VideoStream) -> Iterator[Packet]:
             raise
 
 
+class _RecentGroup(NamedTuple):
+    """A group of which only some frames were wanted, and the position of its first frame."""
+
+    file_key: Hashable
+    start: int
+    group: Group
+
+
+# Dask reads a long group in many blocks. With these, each block need not read the file again.
+_recent_groups: deque[_RecentGroup] = deque(maxlen=CPU_COUNT)
+
+
 @dataclass(frozen=True, eq=False)
 class VideoFile:
     """The index of a video: enough to find any frame again, and small enough to send to workers.
@@ -161,6 +175,13 @@ class VideoFile:
         if stamp != self.stamp:
             raise FileError(self.path, "it has changed since it was opened", "Open it again.")
 
+        for recent in _recent_groups.copy():  # other threads may add to it
+            places = positions - recent.start
+            is_within = places[0] >= 0 and places[-1] < len(recent.group)
+            if is_within and recent.file_key == self._key:
+                yield Pick(recent.group, places.tolist())
+                return
+
         # For each frame, the row of the seek table from which it can be decoded.
         rows = np.searchsorted(self.seek_table["frame"], positions, side="right") - 1
         is_open = ~self.seek_table["closed"][rows]
@@ -170,6 +191,11 @@ class VideoFile:
         seeks = np.flatnonzero(gaps > _MAX_GAP_WITHOUT_SEEK) + 1
         for wanted, row in zip(np.split(positions, seeks), rows[[0, *seeks]], strict=True):
             yield from self._picks_from(row, wanted.tolist())
+
+    @property
+    def _key(self) -> Hashable:
+        """What decides its groups."""
+        return self.path, self.stamp, self.codec, self.packet_count
 
     def _picks_from(self, row: int, wanted: list[int]) -> Iterator[Pick]:
         """Seek once, to a row of the seek table, and read on until all wanted frames are found."""
@@ -182,6 +208,8 @@ class VideoFile:
                 while found_count < len(wanted) and wanted[found_count] < group_end:
                     places.append(wanted[found_count] - group_start)
                     found_count += 1
+                if 0 < len(places) < len(group):
+                    _recent_groups.append(_RecentGroup(self._key, group_start, group))
                 if places:
                     yield Pick(group, places)
                 if found_count == len(wanted):

@@ -11,8 +11,9 @@ from xsky.camera.source import Frame
 from xsky.io.video.group import Codec, Group
 from xsky.io.video.pictures import VideoFrame
 
-#: Pixels in the whole cache. This is about 200 MB of ordinary video, or 100 frames of 1280x1024.
-_MAX_CACHED_PIXELS = 2**27
+#: Pixels in the whole cache. This is about 400 MB of ordinary video, or 200 frames of 1280x1024.
+#: In Dask's order, that many wait at once in a group of 250, which is x264's default length.
+_MAX_CACHED_PIXELS = 2**28
 
 # The key is a group's fingerprint and a frame's place in it. The oldest frame is first.
 _frames: OrderedDict[tuple[int, int], Frame] = OrderedDict()

@@ -4,8 +4,8 @@ from abc import abstractmethod
 from collections.abc import Iterator
 
 from xsky.camera.source import Frame, FrameSource
-from xsky.core.types import Positions
-from xsky.io.video.decode import decode
+from xsky.core.types import Pixels, Positions
+from xsky.io.video.decode import decode, jpeg_luma
 from xsky.io.video.group import Pick
 
 
@@ -26,3 +26,11 @@ class PacketSource(FrameSource):
     def read_block(self, positions: Positions) -> Iterator[Frame]:
         """Stream frames, caching those decoded on the way for the readers of other blocks."""
         return decode(self.picks(positions), share=True)
+
+    def read_luma(self, positions: Positions) -> Iterator[Pixels]:
+        """Stream the luma of MJPEG, up to the first frame that is anything else or is damaged."""
+        for pick in self.picks(positions):
+            luma = jpeg_luma(pick.group)
+            if luma is None:
+                return
+            yield luma

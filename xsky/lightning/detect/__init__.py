@@ -9,5 +9,6 @@ The work goes through these modules in order:
 5. `events` makes the table.
 
 `screen` applies steps 2 and 3 to a stream of frames. `runs` is the task that a worker does, and
-`finding` and `per_frame` hold the public functions.
+`finding` and `per_frame` hold the public functions. `first_look` finds the frames of MJPEG that are
+so quiet that they need none of this.
 """

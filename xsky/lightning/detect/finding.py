@@ -17,6 +17,7 @@ from xsky.core.clock import clock_of
 from xsky.core.types import Nanoseconds, Pixels, Positions
 from xsky.lightning.detect.breaks import find_breaks, frame_times
 from xsky.lightning.detect.events import FrameOrigin, events_dataset, make_event, pack_events
+from xsky.lightning.detect.first_look import is_beside_cut, take_first_look
 from xsky.lightning.detect.flashes import Flash, FrameSets
 from xsky.lightning.detect.inspection import COMPOSITE_SIZE, Inspection, Inspector, decode_composite
 from xsky.lightning.detect.rejection import check_rules
@@ -196,26 +197,41 @@ def _coordinate_or_default(image: xr.DataArray, name: str, default: Any) -> Any:
 def _screen_all(
     image: xr.DataArray, times: Nanoseconds, view: View, gap: float, inspector: Inspector
 ) -> tuple[list[Flash], dict[FrameSets, Inspection]]:
-    """Screen runs of frames in parallel and join them.
+    """Screen runs of frames in parallel and join them, leaving out those that are surely quiet.
 
     Gives every candidate flash, and the inspections that the workers were able to make.
     """
     after_break = find_breaks(times)
     time_step = int(np.median(np.diff(times))) if len(times) > 1 else 0
-    task = partial(_screen_run, inspector, view, np.flatnonzero(after_break), time_step, gap)
-    runs = map_runs(task, image)
+    is_needed = take_first_look(image, times, after_break, view, gap)
+    after_break[1:] |= ~is_needed[:-1]
+    positions = np.flatnonzero(is_needed)
+    breaks = positions[after_break[positions]]
+    task = partial(_screen_run, inspector, view, breaks, time_step, gap)
+    runs = map_runs(task, image, positions=positions)
 
+    # The screen counts only the frames that it is given, so its results are indices of `positions`.
     screen = Screen(gap, sectors=Tiler(view).sectors)
-    flashes: list[Flash] = []
-    inspections: dict[FrameSets, Inspection] = {}
+    found: list[Flash] = []
+    inspected: dict[FrameSets, Inspection] = {}
     start = 0
     for first_run in range(0, len(runs), _RUNS_AT_ONCE):
         for result in dask.compute(*runs[first_run : first_run + _RUNS_AT_ONCE]):
-            stop = start + len(result.summary)
-            flashes += screen.push(result.summary, times[start:stop], after_break[start:stop])
-            inspections |= result.inspections_from(start)
-            start = stop
-    flashes += screen.finish()
+            in_run = positions[start : start + len(result.summary)]
+            found += screen.push(result.summary, times[in_run], after_break[in_run])
+            inspected |= result.inspections_from(start)
+            start += len(in_run)
+    found += screen.finish()
+
+    flashes = []
+    inspections = {}
+    for candidate in found:
+        flash = candidate.shifted(int(positions[candidate.first]) - candidate.first)
+        if is_beside_cut(flash.first, is_needed):
+            continue
+        flashes.append(flash)
+        if candidate.frame_sets in inspected:
+            inspections[flash.frame_sets] = inspected[candidate.frame_sets]
     return flashes, inspections
 
 

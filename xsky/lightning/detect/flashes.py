@@ -85,6 +85,13 @@ class Flash:
     frame_sets: FrameSets
     light_curve: LightCurve
 
+    def shifted(self, offset: int) -> "Flash":
+        """Add `offset` to every position."""
+        frame_sets = tuple(frame_set.shifted(offset) for frame_set in self.frame_sets)
+        return replace(
+            self, first=self.first + offset, last=self.last + offset, frame_sets=frame_sets
+        )
+
 
 def group_pulses(
     frames: ScoredFrames, start: int, gap: float, *, ended: bool, is_fisheye: bool

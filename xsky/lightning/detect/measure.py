@@ -209,7 +209,7 @@ def _measure_layer(tiles: Tiles, layer: int, measures: Measures, sectors: Sector
     step_times = onsets.time[pulses.is_step]
     measures["new_light"][step_times[:, None], shapes_of_layer] = 0
     measures["new_light_position"][onsets.time, layer] = onsets.x + 1j * onsets.y
-    time = np.flatnonzero(_beats_own_motion(layer, measures))
+    time = np.flatnonzero(beats_own_motion(layer, measures))
     if len(time) == 0:
         return transient
 
@@ -221,13 +221,16 @@ def _measure_layer(tiles: Tiles, layer: int, measures: Measures, sectors: Sector
     return transient
 
 
-def _beats_own_motion(layer: int, measures: Measures) -> Layer:
-    """Mark the frames that would begin a pulse if the frames around them were still."""
+def beats_own_motion(layer: int, measures: Measures, share: float = 1) -> Layer:
+    """Mark the frames that would begin a pulse if the frames around them were still.
+
+    With a `share` under 1, only that much of the usual new light is needed.
+    """
     passes = np.zeros(len(measures), bool)
     for shape, new_light in zip(SHAPES, measures["new_light"].T, strict=True):
         if shape.layer == layer:
             from_motion = shape.min_rise_over_motion * measures["motion"][:, layer]
-            passes |= new_light >= np.maximum(from_motion, shape.min_rise)
+            passes |= new_light >= share * np.maximum(from_motion, shape.min_rise)
     return passes
 
 

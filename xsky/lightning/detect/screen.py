@@ -19,11 +19,11 @@ from xsky.lightning.detect.measure import FRAMES_AFTER, FRAMES_BEFORE, Measures,
 from xsky.lightning.detect.score import FRAMES_AROUND, score_frames
 from xsky.lightning.detect.tiles import Sectors, Tiles
 
-# Frames at the start of a run that it cannot measure alone. Finding a break takes two more.
-_UNMEASURED_AT_START = FRAMES_BEFORE + 2
+#: Frames at the start of a run that it cannot measure alone. Finding a break takes two more.
+UNMEASURED_AT_START = FRAMES_BEFORE + 2
 
 #: How many frames before a frame, and after it, its score depends on.
-HISTORY = _UNMEASURED_AT_START + FRAMES_AROUND
+HISTORY = UNMEASURED_AT_START + FRAMES_AROUND
 FUTURE = FRAMES_AFTER + FRAMES_AROUND
 #: Frames to measure at once: many more than the overlap, and few enough to fit in a CPU's cache.
 BLOCK_FRAMES = 256
@@ -45,14 +45,14 @@ class RunSummary:
     @classmethod
     def of(cls, tiles: Tiles, measures: Measures) -> Self:
         """Summarise a run from its tiles, and the measures that it gives when taken alone."""
-        head_length = _UNMEASURED_AT_START + FRAMES_AFTER
+        head_length = UNMEASURED_AT_START + FRAMES_AFTER
         tail_length = FRAMES_BEFORE + FRAMES_AFTER
         if len(tiles) <= 2 * head_length:
             return cls(head=tiles)
         # Copies, so that the rest of the tiles can be freed.
         return cls(
             head=tiles[:head_length].copy(),
-            middle=measures[_UNMEASURED_AT_START : len(tiles) - FRAMES_AFTER],
+            middle=measures[UNMEASURED_AT_START : len(tiles) - FRAMES_AFTER],
             tail=tiles[-tail_length:].copy(),
         )
 
@@ -102,8 +102,8 @@ class Screen:
         self._on_measured = on_measured
         self._is_fisheye = sectors is not None and sectors.is_fisheye
         measure = partial(measure_frames, sectors=sectors)
-        self._measurer = _SlidingWindow(measure, FRAMES_BEFORE, FRAMES_AFTER)
-        self._scorer = _SlidingWindow(score_frames, FRAMES_AROUND, FRAMES_AROUND)
+        self._measurer = SlidingWindow(measure, FRAMES_BEFORE, FRAMES_AFTER)
+        self._scorer = SlidingWindow(score_frames, FRAMES_AROUND, FRAMES_AROUND)
         # The frames that are still needed, the position of the first, and how far work has got.
         self._frames = np.zeros(0, SCORED_FRAME)
         self._first_position = start
@@ -166,7 +166,7 @@ class Screen:
         self._scored_count -= count
 
 
-class _SlidingWindow:
+class SlidingWindow:
     """Streams frames through a function whose result for a frame depends on its neighbours.
 
     The result may depend on `before` earlier frames and `after` later ones.

@@ -106,6 +106,14 @@ class Tiler:
     def __call__(self, frame: Frame, out: Tiles) -> None:
         """Write a frame's tiles (layer, y, x) to `out`."""
         grey = cv2.cvtColor(frame.rows(self._rows)[:, self._columns], cv2.COLOR_RGB2GRAY)
+        self._tile_rows(grey, out)
+
+    def tile_luma(self, luma: Pixels, out: Tiles) -> None:
+        """Write the tiles of a whole grey picture (y, x) to `out`."""
+        self._tile_rows(luma[self._rows, self._columns], out)
+
+    def _tile_rows(self, grey: NDArray[Any], out: Tiles) -> None:
+        """Tile the rows that are read. `grey` is overwritten."""
         contrast = self._line_contrast(grey)
         if self._mask is not None:
             cv2.min(grey, self._mask, dst=grey)

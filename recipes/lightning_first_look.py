@@ -1,0 +1,159 @@
+"""Test the first look at MJPEG, and two shortcuts for H.264 that are not used.
+
+    python recipes/lightning_first_look.py FOLDER [--seeds 3]
+
+The real clips and simulated trials are copied to MJPEG in FOLDER, unless they are there. Most are
+too short to get a first look by default, so that limit is lifted here.
+"""
+
+import argparse
+import runpy
+from collections.abc import Iterator
+from pathlib import Path
+from unittest import mock
+
+import av
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy.ndimage import maximum_filter1d
+
+import xsky
+from xsky.camera.source import ArrayFrame, source_of
+from xsky.io.video.write import write_video
+from xsky.lightning.detect import finding, first_look
+from xsky.lightning.detect.measure import measure_frames
+from xsky.lightning.detect.score import score_frames
+from xsky.lightning.detect.screen import FUTURE, HISTORY
+from xsky.lightning.detect.tiles import Tiler
+from xsky.lightning.detect.view import View
+from xsky.simulate.nuisances import NUISANCES
+from xsky.simulate.trials import LIGHTNING, trial
+
+CLIPS = runpy.run_path(str(Path(__file__).with_name("lightning_clips.py")))
+PACKET_RATIOS = (1.1, 1.5, 2)  # of a packet's size over the usual, from which a group is decoded
+
+
+def real_clips() -> Iterator[tuple[Path, str, pd.DataFrame]]:
+    """Give each clip's path, its content, and its sure flashes."""
+    for name in CLIPS["SETS"]:
+        clips, flashes = CLIPS["read_labels"](name)
+        for clip in clips.itertuples():
+            is_own = (flashes["clip"] == clip.clip) & (flashes.certainty == "sure")
+            yield clip.path, clip.content, flashes[is_own]
+
+
+def frames_of(ds: xr.Dataset) -> Iterator:
+    source, positions = source_of(ds.chunk().image.data)
+    return source.read(positions)
+
+
+def copy_to_mjpeg(ds: xr.Dataset, path: Path) -> None:
+    pictures = (frame.rgb() for frame in frames_of(ds))
+    fps = np.timedelta64(1, "s") / np.median(np.diff(ds.time))
+    write_video(path, pictures, fps=round(fps, 2), codec="mjpeg")
+
+
+def measures_of(ds: xr.Dataset, pictures: Iterator, *, is_luma: bool = False) -> np.ndarray:
+    tiler = Tiler(View.of(ds.image))
+    tile = tiler.tile_luma if is_luma else tiler
+    tiles = np.empty((ds.sizes["time"], *tiler.shape), np.int16)
+    for picture, out in zip(pictures, tiles, strict=True):
+        tile(picture, out)
+    return measure_frames(tiles)
+
+
+def compare_pulses(exact: np.ndarray, rough: np.ndarray) -> dict[str, int]:
+    """Count the exact pulses, those that the rough look misses, and the frames that it saves."""
+    is_pulse = score_frames(exact)["in_flash"].max(axis=1) >= 1
+    is_suspect = first_look.suspects(rough)
+    is_decoded_again = maximum_filter1d(is_suspect, HISTORY + FUTURE)
+    return {
+        "pulses": int(is_pulse.sum()),
+        "pulses that are no suspects": int((is_pulse & ~is_suspect).sum()),
+        "frames": len(exact),
+        "frames far from any suspect": int((~is_decoded_again).sum()),
+    }
+
+
+def try_mjpeg(path: Path) -> dict[str, int]:
+    """Compare the pulses, and the candidates with and without the first look."""
+    ds = xsky.open_camera(path)
+    source, positions = source_of(ds.image.data)
+    rough = measures_of(ds, source.read_luma(positions), is_luma=True)
+    counts = compare_pulses(measures_of(ds, frames_of(ds)), rough)
+    with mock.patch.object(first_look, "_MIN_PART_FRAMES", 1):
+        found = ds.sky.lightning_candidates()
+    with mock.patch.object(finding, "take_first_look", return_value=np.ones(len(positions), bool)):
+        is_identical = found.identical(ds.sky.lightning_candidates())
+    return counts | {"clips": 1, "clips with identical candidates": is_identical}
+
+
+def try_no_loop_filter(path: Path) -> dict[str, int]:
+    ds = xsky.open_camera(path)
+    with av.open(path) as container:
+        container.streams.video[0].codec_context.options = {"skip_loop_filter": "all"}
+        frames = (ArrayFrame(one.to_ndarray(format="rgb24")) for one in container.decode(video=0))
+        return compare_pulses(measures_of(ds, frames_of(ds)), measures_of(ds, frames))
+
+
+def try_packet_sizes(path: Path, flashes: pd.DataFrame) -> Iterator[tuple[float, dict[str, int]]]:
+    """Skip each group in which no packet is much larger than is usual for its place in a group."""
+    source, positions = source_of(xsky.open_camera(path).image.data)
+    packets = pd.DataFrame(
+        {"group": number, "place": place, "size": len(packet)}
+        for number, (group, _) in enumerate(source.picks(positions))
+        for place, packet in sorted(zip(group.places, group.packets, strict=True))
+        if place >= 0
+    )
+    ratios = packets["size"] / packets.groupby("place")["size"].transform("median")
+    largest = ratios.groupby(packets["group"]).transform("max").to_numpy()
+    for ratio in PACKET_RATIOS:
+        is_skipped = largest < ratio
+        spans = zip(flashes.first_frame, flashes.last_frame, strict=True)
+        counts = {
+            "flashes": len(flashes),
+            "flashes missed": sum(is_skipped[first : last + 1].all() for first, last in spans),
+            "frames": len(is_skipped),
+            "frames skipped": is_skipped.sum(),
+        }
+        yield ratio, counts
+
+
+def show(title: str, rows: list[dict]) -> None:
+    print(f"\n{title}\n{pd.DataFrame(rows).groupby('set').sum().T.to_string()}", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--seeds", type=int, default=3, help="simulated trials of each subject")
+    args = parser.parse_args()
+    args.folder.mkdir(parents=True, exist_ok=True)
+
+    mjpeg, no_loop_filter, packet_sizes = [], [], []
+    for path, content, flashes in real_clips():
+        copy = args.folder / f"{path.stem}.avi"
+        if not copy.exists():
+            copy_to_mjpeg(xsky.open_camera(path), copy)
+        mjpeg.append(try_mjpeg(copy) | {"set": f"real, {content}"})
+        source, positions = source_of(xsky.open_camera(path).image.data)
+        is_h264 = next(source.picks(positions[:1])).group.codec.name == "h264"
+        if is_h264:
+            no_loop_filter.append(try_no_loop_filter(path) | {"set": content})
+            for ratio, counts in try_packet_sizes(path, flashes):
+                packet_sizes.append(counts | {"set": f"{content}, {ratio} times"})
+    show("H.264 with no loop filter", no_loop_filter)
+    show("H.264, skipping groups by their packets' sizes", packet_sizes)
+
+    for subject in LIGHTNING + NUISANCES:
+        for seed in range(args.seeds):
+            copy = args.folder / f"{subject}_{seed}.avi"
+            if not copy.exists():
+                copy_to_mjpeg(trial(subject, seed), copy)
+            mjpeg.append(try_mjpeg(copy) | {"set": "simulated"})
+    show("The luma of MJPEG", mjpeg)
+
+
+if __name__ == "__main__":
+    main()
