@@ -150,16 +150,15 @@ def match(
 
     check_result_path(output)
     picture = picture_path(picture, output)
-    located = xsky.open_strokes(
+    located = table_options.open_strokes(
         strokes,
-        columns=table_options.parse_columns(columns),
-        units=table_options.parse_units(units),
+        columns=columns,
+        units=units,
         timezone=timezone,
         time_format=time_format,
         encoding=encoding,
         layout=layout,
     )
-    common.console.print(table_options.describe_reading(located))
     matched = open_events(events).sky.match_strokes(
         located,
         clock_offset=clock_offset,

@@ -69,16 +69,15 @@ def efficiency(
     picture = picture_path(picture, output)
     if bool(frames) == bool(recorded):
         raise XskyError("Say when the camera was recording: give either --frames or --recorded.")
-    located = xsky.open_strokes(
+    located = table_options.open_strokes(
         strokes,
-        columns=table_options.parse_columns(columns),
-        units=table_options.parse_units(units),
+        columns=columns,
+        units=units,
         timezone=stroke_timezone,
         time_format=time_format,
         encoding=encoding,
         layout=layout,
     )
-    common.console.print(table_options.describe_reading(located))
     recording: science.Recording
     if frames:
         recording = xsky.open_camera(common.one_source(frames), errors="skip", **reading)

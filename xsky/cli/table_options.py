@@ -8,6 +8,8 @@ from typing import Annotated
 import typer
 import xarray as xr
 
+import xsky
+from xsky.cli import common
 from xsky.core.errors import XskyError
 
 _PANEL = "Describing a table"
@@ -49,6 +51,30 @@ def parse_columns(values: list[str] | None) -> dict[str, list[str]] | None:
 def parse_units(value: str | None) -> str | dict[str, str] | None:
     """Read ``--units``, which is one unit, or pairs such as ``air_temperature=degC``."""
     return dict(_pairs("--units", value)) if value and "=" in value else value
+
+
+def open_strokes(
+    paths: list[str],
+    *,
+    columns: list[str] | None,
+    units: str | None,
+    timezone: str | None,
+    time_format: str | None,
+    encoding: str | None,
+    layout: str | None,
+) -> xr.Dataset:
+    """Open strokes as a command's options describe them, and print how they were read."""
+    strokes = xsky.open_strokes(
+        paths,
+        columns=parse_columns(columns),
+        units=parse_units(units),
+        timezone=timezone,
+        time_format=time_format,
+        encoding=encoding,
+        layout=layout,
+    )
+    common.console.print(describe_reading(strokes))
+    return strokes
 
 
 def describe_reading(ds: xr.Dataset) -> str:
