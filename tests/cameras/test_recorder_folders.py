@@ -193,6 +193,55 @@ def test_a_new_cube_allows_for_a_bright_picture_outside_the_sample(tmp_path, mon
     assert_array_equal(xsky.open_camera(tmp_path / "a.zarr").image, as_rgb8(deep_frames(12), 12))
 
 
+def test_a_bright_picture_outside_the_sample_is_never_clipped(tmp_path, monkeypatch):
+    monkeypatch.setattr("xsky.io.video.white_level._MAX_VALUES", 1)
+    folder = deep_stills(tmp_path / "in", range(6))
+    remedy = r"213003.png is brighter.*xsky.Camera\(white_level=4096\)"
+    with pytest.raises(xsky.XskyError, match=remedy):
+        xsky.open_camera(folder).load()
+    with pytest.raises(xsky.XskyError, match=remedy):
+        xsky.find_lightning(folder, tmp_path / "a.csv")
+
+
+def test_the_sample_is_decoded_once_and_gives_the_same_frames(tmp_path, monkeypatch):
+    ds = xsky.open_camera(deep_stills(tmp_path, range(6)))
+    with monkeypatch.context() as patch:
+        patch.delattr(cv2, "imreadmulti")
+        assert_array_equal(ds.image, as_rgb8(deep_frames(12), 12))
+    assert_array_equal(ds.image, as_rgb8(deep_frames(12), 12))
+
+
+def blank_stills(folder, *names):
+    for name in names:
+        (folder / name).parent.mkdir(exist_ok=True)
+        cv2.imwrite(str(folder / name), np.zeros((16, 16), np.uint8))
+    return folder
+
+
+def test_four_digits_that_may_be_a_counter(tmp_path):
+    day = blank_stills(tmp_path / "20230612", "20230612_0001.png", "20230612_0002.png")
+    with pytest.raises(xsky.FileError, match=r"0001 in.*counter.*'%Y%m%d_%H%M'.*start="):
+        xsky.open_camera(day)
+    assert seconds(xsky.open_camera(day, pattern="%Y%m%d_%H%M"))[1] == 60
+    assert seconds(xsky.open_camera(day, start="2023-06-12 21:00", frame_rate=2))[1] == 0.5
+
+    blank_stills(tmp_path / "20230611", "20230611_2359.png")  # the day before shows a clock
+    assert xsky.open_camera(day).time[0] == np.datetime64("2023-06-12T00:01")
+    blank_stills(day, "20230612_0060.png")
+    with pytest.warns(xsky.XskyWarning, match="gets no clock"):
+        assert xsky.open_camera(day).time.dtype.kind == "m"
+
+
+def test_twelve_digits_whose_year_may_have_two_digits(tmp_path):
+    blank_stills(tmp_path, "200612101505.png")
+    with pytest.raises(xsky.FileError, match="pattern='%y%m%d%H%M%S'"):
+        xsky.open_camera(tmp_path)
+    ds = xsky.open_camera(tmp_path, pattern="%y%m%d%H%M%S")
+    assert ds.time == np.datetime64("2020-06-12T10:15:05")
+    blank_stills(tmp_path, "200612251505.png")  # no day has an hour 25
+    assert xsky.open_camera(tmp_path).time[0] == np.datetime64("2006-12-10T15:05")
+
+
 def test_a_job_refuses_pictures_that_its_scale_would_clip(tmp_path):
     folder, table = tmp_path / "in", tmp_path / "a.csv"
     xsky.find_lightning(deep_stills(folder, [0, 1, 2]), table)

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from xsky.core.errors import FileError
 from xsky.core.types import Pixels, Positions
 from xsky.io.paths import open_binary, reading, size_and_stamp
+from xsky.io.video import sample_cache
 from xsky.io.video.fits import fits_arrays, fits_header, is_fits
 from xsky.io.video.group import LOSSLESS, Codec, Pick, check_frame_size, lossless_pick
 from xsky.io.video.kinds import FITS_SUFFIXES, TIFF_SUFFIXES
@@ -76,7 +77,11 @@ class ArrayFile:
 
     def frames(self, positions: Positions) -> Iterator[Pixels]:
         """Stream the frames at ascending `positions`, as 8-bit RGB."""
-        for array in self.arrays(positions):
+        keys = [sample_cache.Key(self.path, self.stamp, int(position)) for position in positions]
+        kept = [sample_cache.take(key, self.white_level) for key in keys]
+        decoded = self.arrays(positions[[pixels is None for pixels in kept]])
+        for pixels in kept:
+            array = next(decoded) if pixels is None else pixels
             yield to_rgb8(array, self.white_level or white_level_for(array), self.path)
 
     def picks(self, positions: Positions) -> Iterator[Pick]:

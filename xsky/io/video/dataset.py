@@ -44,5 +44,5 @@ def frames_dataset(
     ds["x"].attrs["full_size"] = width
     ds = describe(mark(ds, utc), title="Camera frames", call="open_camera()", kind="frames")
     if white_level is not None:
-        ds.attrs["white_level"] = white_level
+        ds.attrs["white_level"] = float(white_level)
     return camera.attach(ds) if camera else ds

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from xsky.core.clock import to_utc_in_order
 from xsky.core.errors import FileError, XskyWarning
 from xsky.io.paths import is_local
+from xsky.io.video import lookalikes
 from xsky.io.video.file import open_video
 from xsky.io.video.fits import fits_time, is_fits
 from xsky.io.video.kinds import kind_by_suffix
@@ -23,9 +24,22 @@ from xsky.io.video.still import exif_time
 _MAX_DELAY_SPREAD = np.timedelta64(30, "m")
 
 
-def read_times(paths: list[str], pattern: str | None) -> list[datetime | None]:
-    """Read each file's time from its name, or else from a still's header."""
-    times = [time_in_name(path, pattern) or _time_in_still(path) for path in paths]
+def read_times(paths: list[str], pattern: str | None, *, has_start: bool) -> list[datetime | None]:
+    """Read each file's time from its name, or else from a still's header.
+
+    `has_start` says whether the user gave the time of the first frame.
+    """
+    meaning = "time"
+    if pattern is None:
+        lookalikes.refuse_unclear_year(paths)
+        meaning = lookalikes.meaning_of_four_digits(paths)
+    times = []
+    for path in paths:
+        is_doubtful = meaning != "time" and lookalikes.has_four_digits(path)
+        time = (None if is_doubtful else time_in_name(path, pattern)) or _time_in_still(path)
+        if time is None and is_doubtful and meaning == "unclear" and not has_start:
+            raise lookalikes.four_digits_error(path)
+        times.append(time)
     if any(times):
         return times
     if pattern:

@@ -31,7 +31,7 @@ from xsky.io.video.kinds import (
 from xsky.io.video.names import by_day
 from xsky.io.video.options import PeriodLike, TimeLike
 from xsky.io.video.streams import refuse_stream
-from xsky.io.video.white_level import find_white_level
+from xsky.io.video.white_level import find_white_level, marked_level
 
 #: The years that a file may start in. They lie well within what datetime64[ns] can hold.
 _YEARS = range(1800, 2200)
@@ -110,7 +110,8 @@ def find_files(
     if from_metadata:
         time_of = _creation_times(paths)
     else:
-        time_of = dict(zip(paths, dating.read_times(paths, pattern), strict=True))
+        times = dating.read_times(paths, pattern, has_start=start is not None)
+        time_of = dict(zip(paths, times, strict=True))
     if start is None and not any(time_of.values()):
         dating.warn_of_unread_time(paths)
 
@@ -123,6 +124,7 @@ def find_files(
     if white_level is None:
         white_level = find_white_level([file.path for file in files], all_paths)
     if white_level is not None:
+        white_level = marked_level(white_level, camera)
         files = [dataclasses.replace(file, white_level=white_level) for file in files]
     return files
 

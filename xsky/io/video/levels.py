@@ -12,12 +12,16 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from xsky.core.errors import XskyWarning
+from xsky.core.errors import XskyError, XskyWarning, without_secrets
 from xsky.core.types import Pixels
 
 _EIGHT_BIT_LEVELS = 256
 #: White levels are powers of this number. For counts, that gives 8, 10, 12, 14 or 16 bits.
 _WHITE_LEVEL_STEP = 4
+
+
+class FoundLevel(float):
+    """A white level that xsky found from a sample. The user has not agreed to any clipping."""
 
 
 def white_level_for(picture: NDArray[Any]) -> float:
@@ -41,19 +45,31 @@ def to_rgb8(picture: NDArray[Any], white_level: float, origin: str) -> Pixels:
     """Turn a grey (y, x) or RGB picture into 8-bit RGB. Negative values and NaN become black."""
     if picture.dtype != np.uint8:
         if _peak(picture) > white_level:
-            message = (
-                f"{origin} has values above {white_level:g}, which are shown as white. To keep "
-                "them, set a higher white_level in the camera file."
-            )
-            warnings.warn(message, XskyWarning, stacklevel=2)
-        picture = _scale(picture, _EIGHT_BIT_LEVELS / (white_level or 1))
+            _report_clipping(without_secrets(origin), white_level, white_level_for(picture))
+        picture = to_8_bits(picture, white_level)
     if picture.ndim == 2:
         return np.asarray(cv2.cvtColor(picture, cv2.COLOR_GRAY2RGB))
     return np.ascontiguousarray(picture)
 
 
-def _scale(picture: NDArray[Any], factor: float) -> Pixels:
-    """Multiply by `factor`, round down, and clip to 8 bits."""
+def _report_clipping(origin: str, white_level: float, needed: float) -> None:
+    if isinstance(white_level, FoundLevel):
+        raise XskyError(
+            f"{origin} is brighter than the pictures from which the recording's white level of "
+            f"{white_level:g} was found, and would be clipped. Give the camera's full range: "
+            f"white_level = {needed:g} or more in the camera file, or in Python "
+            f"xsky.Camera(white_level={needed:g})."
+        )
+    message = (
+        f"{origin} has values above {white_level:g}, which are shown as white. To keep them, "
+        "set a higher white_level in the camera file."
+    )
+    warnings.warn(message, XskyWarning, stacklevel=3)
+
+
+def to_8_bits(picture: NDArray[Any], white_level: float) -> Pixels:
+    """Scale so that `white_level` becomes 256, round down, and clip to 8 bits."""
+    factor = _EIGHT_BIT_LEVELS / (white_level or 1)
     if picture.dtype == np.uint16:  # OpenCV is faster. The offset makes its rounding go down.
         offset = (min(factor, 1) - 1) / 2
         return np.asarray(cv2.convertScaleAbs(picture, alpha=factor, beta=offset))

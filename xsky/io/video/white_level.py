@@ -3,7 +3,7 @@
 import math
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from itertools import islice
 from typing import Any
 
@@ -11,11 +11,16 @@ import av
 import numpy as np
 from numpy.typing import NDArray
 
+from xsky.camera.camera import Camera
 from xsky.core.errors import FileError, XskyError, without_secrets
+from xsky.io.video import sample_cache
 from xsky.io.video.arrays import ARRAY_SUFFIXES, ArrayFile
 from xsky.io.video.file import open_video
-from xsky.io.video.levels import white_level_for
+from xsky.io.video.levels import FoundLevel, white_level_for
 from xsky.io.video.pictures import deep_pixels, is_deep
+from xsky.io.video.sample_cache import Key
+from xsky.parallel.cluster import current_client
+from xsky.parallel.prefetch import prefetch
 
 #: The whole range of 16 bits, which is the scale of a cube that does not record one.
 FULL_RANGE = 65536.0
@@ -38,20 +43,44 @@ def find_white_level(wanted_paths: Sequence[str], all_paths: Sequence[str]) -> f
     paths = sorted(all_paths)
     max_pictures = math.ceil(_MAX_VALUES / first_picture.size)
     sampled_paths = paths[:: math.ceil(len(paths) / max_pictures)]
+    pictures_per_file = max_pictures // len(sampled_paths)
+    # A cluster's workers would decode the frames themselves.
+    paths_to_keep = set() if current_client() else set(wanted_paths)
+    is_integer = first_picture.dtype.kind != "f"
+    highest_level = np.iinfo(first_picture.dtype).max + 1 if is_integer else math.inf
 
-    white_level = white_level_for(first_picture)
-    for path in sampled_paths:
+    def level_of_sample(path: str) -> float:
+        level = 0.0
         with suppress(FileError):  # the file is named when it is opened for its frames
-            for picture in _deep_pictures(path, max_pictures // len(sampled_paths)):
-                white_level = max(white_level, white_level_for(picture))
-                if picture.dtype.kind != "f" and white_level > np.iinfo(picture.dtype).max:
-                    return white_level  # no other picture can raise it
+            for key, picture in _deep_pictures(path, pictures_per_file):
+                level = max(level, white_level_for(picture))
+                if level >= highest_level:
+                    break
+                if key is not None and path in paths_to_keep:
+                    sample_cache.put(key, picture, level)
+        return level
+
+    sample_cache.clear()
+    white_level = white_level_for(first_picture)
+    if white_level < highest_level:
+        with closing(prefetch(level_of_sample, sampled_paths)) as levels:
+            for level in levels:
+                white_level = max(white_level, level)
+                if white_level >= highest_level:
+                    break
     return white_level or 1.0
+
+
+def marked_level(white_level: float | None, camera: Camera | None) -> float | None:
+    """Mark a white level as found by xsky, unless the camera states it."""
+    is_stated = camera is not None and camera.white_level is not None
+    return white_level if is_stated or white_level is None else FoundLevel(white_level)
 
 
 def white_level_of_file(path: str) -> float:
     """Read all of a file's pictures for the level that they need; zero if it is not deep."""
-    return max(map(white_level_for, _deep_pictures(path, sys.maxsize)), default=0.0)
+    levels = (white_level_for(picture) for _, picture in _deep_pictures(path, sys.maxsize))
+    return max(levels, default=0.0)
 
 
 def brighter_error(path: str, needed: float, kept: float, holder: str) -> XskyError:
@@ -67,19 +96,21 @@ def brighter_error(path: str, needed: float, kept: float, holder: str) -> XskyEr
 def _first_deep_picture(paths: Sequence[str]) -> NDArray[Any] | None:
     for path in paths[:_TRIAL_FILES]:
         with suppress(FileError):
-            for picture in _deep_pictures(path, 1):
+            for _, picture in _deep_pictures(path, 1):
                 return picture
             if not path.lower().endswith(ARRAY_SUFFIXES):  # an 8-bit video settles it
                 return None
     return None
 
 
-def _deep_pictures(path: str, max_count: int) -> Iterator[NDArray[Any]]:
-    """Stream up to `max_count` of a file's pictures, or none if it is not deep."""
+def _deep_pictures(path: str, max_count: int) -> Iterator[tuple[Key | None, NDArray[Any]]]:
+    """Stream up to `max_count` of a deep file's pictures. Those of a video have no key."""
     if path.lower().endswith(ARRAY_SUFFIXES):
         file = ArrayFile.open(path)
         if file is not None and file.is_deep:
-            yield from file.arrays(np.arange(0, file.count, math.ceil(file.count / max_count)))
+            positions = np.arange(0, file.count, math.ceil(file.count / max_count))
+            keys = [Key(path, file.stamp, position) for position in positions.tolist()]
+            yield from zip(keys, file.arrays(positions), strict=True)
         return
     if not path.lower().endswith(_DEEP_VIDEO_SUFFIXES):
         return
@@ -88,4 +119,4 @@ def _deep_pictures(path: str, max_count: int) -> Iterator[NDArray[Any]]:
         if not is_deep(stream.codec_context.pix_fmt):
             return
         for frame in islice(stream.container.decode(stream), max_count):
-            yield deep_pixels(frame)
+            yield None, deep_pixels(frame)
