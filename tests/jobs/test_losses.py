@@ -1,20 +1,24 @@
 """Ways in which rows, or a user's edits, could be lost or doubled."""
 
 import shutil
-import warnings
 from pathlib import Path
 
 import pandas as pd
 import pytest
 import xarray as xr
+from lightning.storms import glow, night, rgb
 from typer.testing import CliRunner
 
 import xsky
 from xsky.cli import app
-from xsky.io.growing import arrays
 from xsky.io.growing.rows import restored_time
+from xsky.io.growing.staging import StagedStore
+from xsky.io.results import write_result
+from xsky.io.video.write import write_video
+from xsky.jobs import cameras
 from xsky.jobs.inputs import has_grown, new_inputs
 from xsky.jobs.journal import Input, Journal
+from xsky.jobs.lightning import LightningJob
 
 
 class Killed(BaseException):
@@ -108,30 +112,27 @@ def test_a_store_that_a_killed_writer_had_moved_aside_is_extended(archives, tmp_
     assert archive.find(archive.put(tmp_path / "second", 1), output).count == 2
 
 
-@pytest.mark.parametrize("job", ["grid", "clouds"])
-def test_a_map_that_a_kill_left_half_remade_is_finished(archives, tmp_path, monkeypatch, job):
-    archive = archives(job)
-    output = tmp_path / "a.zarr"
-    archive.find(archive.put(tmp_path / "inputs", 0), output)
+@pytest.mark.parametrize("is_publishing", [False, True])
+def test_a_kill_leaves_no_map_half_remade(archives, tmp_path, monkeypatch, is_publishing):
+    archive, output = archives("grid"), tmp_path / "a.zarr"
+    before = archive.find(archive.put(tmp_path / "inputs", 0), output).data.load()
     changed = archive.put(tmp_path / "inputs", 0, version=1)
-    expected = archive.find(changed, tmp_path / "b.zarr").data
+    after = archive.find(changed, tmp_path / "b.zarr").data
 
-    def die_at_the_second_variable(positions):
-        monkeypatch.setattr(arrays, "_runs", die)
-        return [(slice(0, 1), slice(0, 1))]
-
-    def die(positions):
+    def die(*arguments):
+        # All of the new map has been written by now, and a reader sees none of it.
+        xr.testing.assert_equal(xr.open_zarr(output).drop_vars("row_id"), before)
         raise Killed
 
-    monkeypatch.setattr(arrays, "_runs", die_at_the_second_variable)
+    owner, step = (Path, "replace") if is_publishing else (StagedStore, "publish")
+    monkeypatch.setattr(owner, step, die)
     with pytest.raises(Killed):
         archive.find(changed, output)
     monkeypatch.undo()
     changed.unlink()
-    with warnings.catch_warnings():
-        warnings.filterwarnings("error", "Object at")
-        result = archive.find(archive.put(tmp_path / "inputs", 3), output).data
-    xr.testing.assert_allclose(result.isel(time=[0]), expected, rtol=1e-6)
+    result = archive.find(archive.put(tmp_path / "inputs", 3), output).data
+    xr.testing.assert_allclose(result.isel(time=[0]), after if is_publishing else before, rtol=1e-6)
+    assert not list(tmp_path.glob(".xsky-partial*"))
 
 
 def test_no_page_replaces_a_foreign_one(archives, tmp_path, monkeypatch):
@@ -175,3 +176,118 @@ def test_notes_survive_in_any_encoding(archives, tmp_path, note, encoding):
     table = pd.read_csv(output, encoding=encoding)
     assert table["note"].fillna("").tolist() == [note, ""]
     assert pd.to_datetime(table["time"]).tolist() == archive.times[:2]
+
+
+def delete_rows(output, numbers):
+    """Delete rows as a user would, and lose the journal."""
+    if output.suffix == ".csv":
+        pd.read_csv(output).drop(index=numbers).to_csv(output, index=False)
+    else:
+        result = xr.load_dataset(output)
+        (dim,) = result["time"].dims
+        shutil.rmtree(output) if output.is_dir() else output.unlink()
+        write_result(result.drop_isel({dim: numbers}).drop_encoding(), output)
+    Path(f"{output}.journal").unlink()
+
+
+def times_of(batch):
+    return pd.DatetimeIndex(batch.data["time"].values).tolist()
+
+
+@pytest.mark.parametrize(
+    ("job", "suffix", "deleted"),
+    [
+        ("lightning", ".csv", [0, 2]),
+        ("visibility", ".csv", [2]),
+        ("grid", ".zarr", [2, 3]),
+        ("clouds", ".nc", [0, 3]),
+    ],
+)
+def test_deleted_rows_stay_deleted_with_no_journal(archives, tmp_path, job, suffix, deleted):
+    archive, folder, output = archives(job), tmp_path / "inputs", tmp_path / f"a{suffix}"
+    numbers = [0, 2, 3, 4] if suffix == ".csv" else [0, 2, 3]
+    for number in numbers:
+        archive.put(folder, number)
+        if number != 0:
+            archive.find(folder, output)
+    delete_rows(output, [numbers.index(number) for number in deleted])
+    for number in 1, 4:  # a late input beside the deleted rows, and a new one
+        archive.put(folder, number)
+    expected = [time for number, time in enumerate(archive.times) if number not in deleted]
+    for _ in range(2):
+        assert times_of(archive.find(folder, output)) == expected
+        Path(f"{output}.journal").unlink()
+
+
+def test_a_long_run_of_deleted_rows_stays_deleted(archives, tmp_path):
+    archive, folder, output = archives("visibility"), tmp_path / "inputs", tmp_path / "a.csv"
+    for number in range(5):
+        archive.put(folder, number)
+    archive.find(folder, output)
+    delete_rows(output, [0, 1, 2, 3])
+    with pytest.warns(xsky.XskyWarning, match="rows beside them were deleted"):
+        assert times_of(archive.find(folder, output)) == archive.times[4:]
+
+
+@pytest.mark.parametrize("suffix", [".nc", ".zarr"])
+def test_a_growing_station_file_remakes_only_the_maps_that_it_changes(archives, tmp_path, suffix):
+    archive, reports = archives("grid"), tmp_path / "reports.csv"
+    hours = [content[0].partition(b"\n")[2] for content in archive.contents]
+    late_report = b"S0,2023-06-12 22:05:00,30.55,120.15,60"
+    text = b"\n".join([archive.contents[0][0], *hours[1:3]])
+    for addition, added in (b"", 3), (b"\n" + hours[3], 1), (b"\n" + late_report, 1):
+        text += addition
+        reports.write_bytes(text)
+        batch = archive.find(reports, tmp_path / f"a{suffix}", radii=30_000)
+        assert batch.added == added
+    archive.find(reports, tmp_path / f"b{suffix}", radii=30_000)
+    grown, whole = (xr.load_dataset(tmp_path / f"{name}{suffix}") for name in "ab")
+    xr.testing.assert_equal(grown["row_id"], whole["row_id"])
+    xr.testing.assert_allclose(grown["visibility"], whole["visibility"], rtol=1e-6)
+
+
+def test_maps_that_cannot_fit_are_refused_before_they_are_made(archives, tmp_path, monkeypatch):
+    archive = archives("grid")
+    for number in range(3):
+        archive.put(tmp_path / "inputs", number)
+    monkeypatch.setattr("xsky.io.results.free_bytes", lambda path: 500)
+    with pytest.raises(xsky.FileError, match=r"a\.nc: there is no room for about"):
+        archive.find(tmp_path / "inputs", tmp_path / "a.nc")
+    assert not (tmp_path / "a.nc").exists()
+
+
+@pytest.mark.parametrize("name", ["clip.avi", "20230612_213000.avi"])
+def test_an_interrupted_video_goes_on_from_its_last_piece(tmp_path, monkeypatch, name):
+    grey = night(900, size=(96, 64))
+    for frame in 100, 298, 301, 500, 850:
+        grey[frame] += glow(60, size=(96, 64))
+    write_video(video := tmp_path / name, rgb(grey), fps=25)
+    whole = xsky.find_lightning(video, tmp_path / "whole.csv")
+    assert whole.count == 4
+
+    monkeypatch.setattr(cameras.CameraJob, "_piece_end", lambda job, video, start: start + 300)
+    rows_of, first_frames = LightningJob.rows_of, []
+
+    def killed_once(job, frames):
+        first_frames.append(int(frames["source_frame"][0]))
+        if len(first_frames) == 3:
+            raise Killed
+        return rows_of(job, frames)
+
+    monkeypatch.setattr(LightningJob, "rows_of", killed_once)
+    with pytest.raises(Killed):
+        xsky.find_lightning(video, tmp_path / "a.csv")
+    assert len(pd.read_csv(tmp_path / "a.csv")) == 3
+    xsky.find_lightning(video, tmp_path / "a.csv")
+    assert first_frames[3:] == [first_frames[2]]
+    assert first_frames[2] > 400
+    assert (tmp_path / "a.csv").read_bytes() == (tmp_path / "whole.csv").read_bytes()
+
+
+def test_a_later_period_of_a_video_keeps_its_earlier_flashes(archives, tmp_path):
+    archive, output = archives("lightning"), tmp_path / "a.csv"
+    for number in range(2):
+        archive.put(tmp_path / "videos", number)
+    cut = "2023-06-12 21:00:03.2"
+    assert archive.find(tmp_path / "videos", output, period=(None, cut)).count == 2
+    assert archive.find(tmp_path / "videos", output, period=(cut, None)).count == 2

@@ -9,12 +9,13 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from jobs.archives import COUNT
+from jobs.archives import COUNT, GRID, START
 
 import xsky
 from xsky.io.growing.result import Result
 from xsky.jobs.journal import Journal
 from xsky.jobs.runner import Runner
+from xsky.simulate.agri_files import window_over, write_level_1
 
 #: Set XSKY_SEQUENCES for a longer search.
 SEEDS = range(int(os.environ.get("XSKY_SEQUENCES", "3")))
@@ -160,3 +161,60 @@ def test_edits_survive_in_netcdf_and_zarr(archive, tmp_path):
         result = archive.find(folder, output).data
         assert times_in(output) == [archive.times[number] for number in (0, 2, 3)]
         np.testing.assert_array_equal(result["checked"], [7, 8, np.nan])
+
+
+@pytest.mark.parametrize("job", ["visibility", "grid"])
+def test_watching_needs_no_file_to_outlive_its_turn(archives, tmp_path, job):
+    archive, folder = archives(job), tmp_path / "inputs"
+    options = {"window": "70min", "radii": 30_000} if job == "grid" else {}
+    folder.mkdir()
+    with closing(archive.watch(folder, tmp_path / "a.nc", interval=0, **options)) as batches:
+        for number in range(3):
+            path = archive.put(folder, number)
+            next(batches)
+            path.unlink()
+    assert not list(tmp_path.glob(".*.recent"))
+    paths = [archive.put(folder, number) for number in range(3)]
+    batch = archive.find(paths, tmp_path / "b.nc", **options).data
+    watched = xr.load_dataset(tmp_path / "a.nc").drop_vars("row_id")
+    xr.testing.assert_allclose(watched, batch, rtol=1e-6)
+
+
+def test_watched_maps_follow_the_defaults_of_all_the_reports(archives, tmp_path):
+    archive, folder = archives("grid"), tmp_path / "inputs"
+    folder.mkdir()
+    with closing(xsky.watch_maps(folder, tmp_path / "a.zarr", step=0.1, interval=0)) as batches:
+        for number in range(3):
+            path = archive.put(folder, number)
+            far_station = f"\nFAR,{archive.times[number]},31.9,121.9,700"
+            path.write_text(path.read_text() + far_station * (number == 2))
+            watched = next(batches).data.load()
+    batch = xsky.make_maps(folder, tmp_path / "b.zarr", step=0.1).data
+    assert watched["latitude"].max() > 31.9
+    xr.testing.assert_allclose(watched, batch, rtol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore:The camera is uncalibrated")
+def test_a_scene_is_learned_again_as_the_record_grows(archives, tmp_path, monkeypatch):
+    monkeypatch.setattr("xsky.jobs.visibility._FRAMES_TO_LEARN", 1)
+    archive, folder = archives("visibility"), tmp_path / "inputs"
+    for numbers in (0, 1), (2, 3, 4):  # the fog comes first
+        for number in numbers:
+            archive.put(folder, number)
+        series = xsky.find_visibility(folder, tmp_path / "a.nc").data
+    xr.testing.assert_equal(series, xsky.visibility.estimate(xsky.open_camera(folder)).compute())
+
+
+def test_the_files_of_a_satpy_reader_are_watched(tmp_path):
+    folder, window = tmp_path / "scans", window_over(GRID)
+    folder.mkdir()
+    (folder / "notes.txt").write_text("not a scan")
+    options = {"reader": "agri_fy4a_l1", "grid": GRID}
+    with closing(xsky.watch_clouds(folder, tmp_path / "a.zarr", interval=0, **options)) as batches:
+        for hours in 1, 0:
+            write_level_1(folder, START + pd.Timedelta(hours=hours), window)
+            watched = next(batches)
+            assert not watched.errors
+    batch = xsky.find_clouds(folder, tmp_path / "b.zarr", **options)
+    assert batch.count == 2
+    xr.testing.assert_equal(watched.data, batch.data)

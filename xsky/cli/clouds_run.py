@@ -81,7 +81,7 @@ def run(
             job, results, watch=watch, label="Finding clouds", show=lambda it: show(it.data)
         )
     else:
-        show(job.clouds_of([item.path for item in job.find(None)]))
+        show(job.all_clouds())
 
 
 def write_picture(clouds: xr.Dataset, path: Path) -> None:

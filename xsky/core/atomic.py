@@ -43,6 +43,11 @@ def check_folder(path: PathLike) -> None:
         raise FileError(path, f"you may not write in {folder}", "Write to another place.")
 
 
+def free_bytes(path: PathLike) -> int:
+    """Give the room on the disk on which `path` is, or would be."""
+    return shutil.disk_usage(_nearest_existing_parent(path)).free
+
+
 @contextmanager
 def writing_to(path: PathLike) -> Iterator[None]:
     """Turn a failure that comes from a full disk into an error that names `path`."""
@@ -50,8 +55,7 @@ def writing_to(path: PathLike) -> Iterator[None]:
         yield
     except Exception as error:
         # HDF5 and FFmpeg do not say why a write failed, so the disk is checked too.
-        free_bytes = shutil.disk_usage(_nearest_existing_parent(path)).free
-        if free_bytes < _MIN_FREE_BYTES or getattr(error, "errno", None) in _NO_SPACE_ERRORS:
+        if free_bytes(path) < _MIN_FREE_BYTES or getattr(error, "errno", None) in _NO_SPACE_ERRORS:
             remedy = "Free some space and run again; what was written before is safe."
             raise FileError(path, "there is no room left for it", remedy) from error
         if str(error).startswith("NetCDF: HDF error"):

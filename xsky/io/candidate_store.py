@@ -71,10 +71,11 @@ class CandidateStore:
         """Remove the candidates from one time to another, in nanoseconds."""
         self._run("DELETE FROM candidates WHERE time BETWEEN ? AND ?", first_time, last_time)
 
-    def remove_recordings(self, digests: Collection[str]) -> None:
-        """Remove the candidates of some recordings."""
+    def remove_recordings(self, digests: Collection[str], first_time: int, last_time: int) -> None:
+        """Remove the candidates of some recordings, from one time to another."""
+        statement = "DELETE FROM candidates WHERE digest = ? AND time BETWEEN ? AND ?"
         for digest in digests:
-            self._run("DELETE FROM candidates WHERE digest = ?", digest)
+            self._run(statement, digest, first_time, last_time)
 
     def remove_all(self) -> None:
         """Remove every candidate. The verdicts stay."""

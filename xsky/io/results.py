@@ -1,25 +1,31 @@
 """Saving a result in the format that its file name asks for."""
 
 import warnings
+import zlib
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import dask
 import pandas as pd
 import xarray as xr
 from dask.callbacks import Callback
 
-from xsky.core.atomic import check_writable, replacing
+from xsky.core.atomic import check_writable, free_bytes, replacing
 from xsky.core.errors import FileError
 from xsky.core.outputs import check_columns_kept, check_not_growing
 from xsky.core.types import PathLike, ProgressCallback, ignore_progress
 from xsky.parallel.cluster import current_client
+
+if TYPE_CHECKING:
+    from zarr.abc.store import Store
 
 SUFFIXES = (".csv", ".nc", ".zarr")
 #: Its byte order mark tells Excel that the text is UTF-8.
 CSV_ENCODING = "utf-8-sig"
 #: zlib is the one filter that every NetCDF library reads. Higher levels gain little, slowly.
 _COMPRESSION = {"zlib": True, "complevel": 1, "shuffle": True, "contiguous": False}
+#: A result may be this much smaller than one of its maps suggests.
+_SIZE_MARGIN = 2
 #: Matches the start of a text that a spreadsheet would run as a formula.
 _FORMULA_START = r"^(?=[=+\-@\t\r])"
 
@@ -51,6 +57,21 @@ def _check_name(path: PathLike, suffixes: tuple[str, ...]) -> None:
             raise FileError(path, cause, "Write to another name.")
 
 
+def check_room(ds: xr.Dataset, path: PathLike) -> None:
+    """Refuse maps that clearly cannot fit on the disk. In doubt, one of them is computed."""
+    free = free_bytes(path)
+    names = [name for name, data in ds.items() if data.ndim > 1 and "time" in data.dims]
+    if ds.nbytes <= free or not names:
+        return
+    count = ds.sizes["time"]
+    sample = ds[names].isel(time=count // 2).compute()
+    size = count * sum(len(zlib.compress(data.values.tobytes(), 1)) for data in sample.values())
+    if size > _SIZE_MARGIN * free:
+        cause = f"there is no room for about {size / 1e6:,.0f} MB, with {free / 1e6:,.0f} MB free"
+        remedy = "Free some space, or ask for a coarser grid or fewer times."
+        raise FileError(path, cause, remedy)
+
+
 def write_result(
     ds: xr.Dataset,
     path: PathLike,
@@ -63,6 +84,7 @@ def write_result(
     """
     _check_name(path, SUFFIXES)
     check_columns_kept(path, [*ds.variables, *ds.dims])
+    check_room(ds, path)
     with replacing(path) as scratch:
         save(ds, scratch, progress)
 
@@ -94,13 +116,13 @@ def save(ds: xr.Dataset, path: Path, progress: ProgressCallback = ignore_progres
             _compressed(ds).to_netcdf(path, engine="netcdf4")
 
 
-def consolidate(path: Path) -> None:
+def consolidate(store: "Path | Store") -> None:
     """Copy every array's metadata into a Zarr store's root, where `xarray.open_zarr` looks."""
     import zarr
 
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Consolidated metadata is currently not part")
-        zarr.consolidate_metadata(path)
+        zarr.consolidate_metadata(store)
 
 
 def _compressed(ds: xr.Dataset) -> xr.Dataset:

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from itertools import islice
+from itertools import islice, takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +19,7 @@ from xsky.core.types import Nanoseconds, PathLike
 from xsky.io.cube import is_cube
 from xsky.io.listing import each
 from xsky.io.paths import base_name, normalise
+from xsky.io.period import Period
 from xsky.io.video.clips import fit_after
 from xsky.io.video.files import Source
 from xsky.io.video.kinds import camera_file_kind
@@ -37,6 +38,8 @@ _FIRST_BATCH = 1500
 _LARGEST_BATCH = 12_000
 #: A still takes about as long to read as this many frames of video.
 _STILL_COST = 6
+#: A piece of a long video is at least this many times as long as the context that is read with it.
+_MIN_PIECE_TO_CONTEXT = 8
 #: Damage inside a video costs no more than this many frames around it.
 _LOST_FRAMES = 1500
 
@@ -69,6 +72,7 @@ class CameraJob(Job):
         self._roots = [normalise(path).partition("*")[0].rstrip("/") for path in self.sources]
         self._options = options
         self._own_settings = settings
+        self._limit = _FIRST_BATCH
         self.footage: Files | Cube
         if len(self.sources) == 1 and is_cube(self.sources[0]):
             self.footage = Cube(self.sources[0], options)
@@ -76,11 +80,11 @@ class CameraJob(Job):
             self.footage = Files(self.sources, options, joins_undated)
 
     @abstractmethod
-    def rows_of(self, frames: xr.Dataset) -> tuple[xr.Dataset, dict[str, Any]]:
-        """Compute the rows of some frames, and any notes for the journal."""
+    def rows_of(self, frames: xr.Dataset) -> xr.Dataset:
+        """Compute the rows of some frames."""
 
-    def complete(self, update: Update, position: int, journal: Journal) -> Update:
-        """Finish an update. `position` counts the frames of all inputs before its first frame."""
+    def complete(self, update: Update, first: Input, position: int, journal: Journal) -> Update:
+        """Finish an update. Its frames began at `position` among those of the input `first`."""
         return update
 
     def accepts(self, path: str) -> bool:
@@ -137,17 +141,35 @@ class CameraJob(Job):
             new = [replace(item, white_level=kept) for item in new]
         batch: list[Recording] = []
         size = 0
-        limit = _FIRST_BATCH
+        self._limit = _FIRST_BATCH
         for recording in self._recordings(new, journal):
-            if batch and (
-                size >= limit * parallelism() or not self._continues(batch, recording, journal)
-            ):
+            is_long = self._piece_end(recording, 0) < len(recording.times)
+            is_long = is_long or self._key(recording) in journal.begun
+            is_full = size >= self._limit * parallelism()
+            if batch and (is_long or is_full or not self._continues(batch, recording, journal)):
                 yield from self._updates_despite_damage(batch, journal)
-                batch, size, limit = [], 0, min(2 * limit, _LARGEST_BATCH)
-            batch.append(recording)
-            size += max(len(recording.times), _STILL_COST)
+                batch, size = [], 0
+            if is_long:
+                yield from self._updates_in_pieces(recording, journal)
+            else:
+                batch.append(recording)
+                size += max(len(recording.times), _STILL_COST)
         if batch:
             yield from self._updates_despite_damage(batch, journal)
+
+    def recent(self, journal: Journal) -> list[Input]:
+        """List the last recordings, as far back as the next one reaches."""
+        if not (self.in_time_order and journal.inputs):
+            return []
+        reach = [*self.needs_after, *self.needs_before]
+        return list(_within_reach(reversed(journal.inputs), journal.inputs[-1].end or 0, reach, -1))
+
+    def reopened(self, item: Input) -> Input | None:
+        """Give an earlier input where it can be read again, or None if it cannot."""
+        if isinstance(self.footage, Cube):
+            is_unreadable = without_secrets(item.path) in self.unreadable
+            return item if self.footage.has(item) and not is_unreadable else None
+        return super().reopened(item)
 
     def _recordings(self, new: list[Input], journal: Journal) -> Iterator[Recording]:
         """Open the inputs and cut them to the period. Leave out any that overlaps another."""
@@ -226,6 +248,34 @@ class CameraJob(Job):
         between = next(self._neighbours(batch[-1].item, journal, 1), None)
         return between is None or between.order >= recording.item.order
 
+    def _key(self, recording: Recording) -> str:
+        """Name the work on a recording, for `Journal.begun`."""
+        return f"{recording.item.digest} {recording.item.start} {self.selection}"
+
+    def _piece_end(self, recording: Recording, start: int) -> int:
+        """Give the end of the piece that begins at a frame. A short rest goes with that piece."""
+        count = len(recording.times)
+        if count <= _FIRST_BATCH:
+            return count
+        context = _step(recording.times, 0, [*self.needs_before, *self.needs_after], 1)
+        length = max(self._limit * parallelism(), _MIN_PIECE_TO_CONTEXT * context)
+        return start + length if start + length + length // 2 < count else count
+
+    def _updates_in_pieces(self, recording: Recording, journal: Journal) -> Iterator[Update]:
+        """Do a long recording piece by piece, from where an earlier run was interrupted."""
+        key, count = self._key(recording), len(recording.times)
+        start = journal.begun.get(key, 0)
+        while start < count:
+            stop = self._piece_end(recording, start)
+            try:
+                update = self._update([recording], journal, slice(start, stop))
+            except FileError:
+                rest = replace(recording.part(slice(start, count)), is_damaged=start > 0)
+                yield from self._updates_despite_damage([rest], journal)
+                return
+            yield replace(update, begun={key: stop if stop < count else 0})
+            start = stop
+
     def _updates_despite_damage(self, batch: list[Recording], journal: Journal) -> Iterator[Update]:
         """Do a batch. If some frames cannot be read, divide it until only those are left out."""
         try:
@@ -251,8 +301,10 @@ class CameraJob(Job):
         for part in filter(None, parts):
             yield from self._updates_despite_damage(part, journal)
 
-    def _update(self, batch: list[Recording], journal: Journal) -> Update:
-        """Compute the rows of a batch, and those of its neighbours that it affects."""
+    def _update(
+        self, batch: list[Recording], journal: Journal, piece: slice = slice(None)
+    ) -> Update:
+        """Compute the rows of a batch, or of a piece of it, and the neighbours' that it affects."""
         reach = [*self.needs_after, *self.needs_before] if self.in_time_order else []
         before, is_cut_before = self._context(batch[0], journal, reach, -1)
         after, is_cut_after = self._context(batch[-1], journal, reach[::-1], 1)
@@ -268,55 +320,51 @@ class CameraJob(Job):
             low = max(low, min(_step(times, 0, self.needs_before, 1), first))
         if is_cut_after:
             high = min(high, max(_step(times, len(times) - 1, self.needs_after, -1), last))
+        start, stop, _ = piece.indices(last + 1 - first)
+        is_last_piece = first + stop > last
+        low = first + start if start else low
+        high = high if is_last_piece else first + stop - 1
         read = slice(
             _step(times, low, self.needs_before, -1), _step(times, high, self.needs_after, 1) + 1
         )
+        # A clip with no clock may have become shorter, so its span has no end.
+        is_open_ended = is_last_piece and not (self.in_time_order or batch[-1].is_damaged)
 
-        rows, notes = self.rows_of(self.footage.join(recordings).isel(time=read))
+        rows = self.rows_of(self.footage.join(recordings).isel(time=read))
+        self._limit = min(2 * self._limit, _LARGEST_BATCH)
         positions = times.searchsorted(to_nanoseconds(rows["time"]))
         in_span = np.flatnonzero((positions >= low) & (positions <= high))
         owners = starts.searchsorted(positions[in_span], side="right") - 1
+        unfinished = None if is_last_piece else batch[0].item
         update = Update(
             rows.isel({self.dim: in_span}),
-            digests=[_digests(recordings[owner]) for owner in owners],
-            span=(int(times[low]), int(times[high])) if self.in_time_order else None,
-            done=[self._done(recording) for recording in batch if not recording.is_damaged],
+            digests=[_digests(recordings[owner], unfinished) for owner in owners],
+            span=(int(times[low]), Period.last if is_open_ended else int(times[high])),
+            done=[self._done(rec) for rec in batch if is_last_piece and not rec.is_damaged],
             context=[recording.item for recording in recordings],
             superseded=[old for new in batch for old in self._earlier_versions(new.item, journal)],
-            notes=notes,
         )
-        return self.complete(update, read.start - first, journal)
+        skipped = batch[0].first if batch[0].is_damaged else 0
+        return self.complete(update, batch[0].item, skipped + read.start - first, journal)
 
     def _context(
         self, edge: Recording, journal: Journal, reach: list[Reach], direction: int
     ) -> tuple[list[Recording], bool]:
         """Open the neighbours within reach of a batch's edge. Say whether one was missing."""
-        items: list[Input] = []
-        is_cut = False
+        frames_after = edge.frame_count - edge.first - len(edge.times)
+        if edge.first if direction < 0 else frames_after:  # its own unread frames lie between
+            return [], False
         neighbours = self._neighbours(edge.item, journal, direction)
-        reached = int(edge.times[0 if direction < 0 else -1])
-        frames_left = sum(step.frames for step in reach)
-        time_left = sum(step.time for step in reach)
-        # This takes more than is needed: all the frames, and the time both before and after them.
-        for frames, time in (0, time_left), (frames_left, 0), (0, time_left):
-            goal = reached + direction * time
-            while not is_cut and (frames > 0 or direction * (goal - reached) > 0):
-                item = next(neighbours, None)
-                if item is None:
-                    break
-                is_unreadable = without_secrets(item.path) in self.unreadable
-                is_cut = is_unreadable or not self.footage.is_present(item)
-                if not is_cut:
-                    items.append(item)
-                    frames -= item.frames[1] - item.frames[0]
-                    reached = item.order if direction < 0 else item.end or 0
+        edge_time = int(edge.times[0 if direction < 0 else -1])
+        wanted = list(_within_reach(neighbours, edge_time, reach, direction))
+        items = list(filter(None, takewhile(bool, map(self.reopened, wanted))))
         recordings: list[Recording] = []
         for _, get_recording in self.footage.open(items):
             recording = get_recording()
             if recording.shape != edge.shape:
                 return recordings, False
             recordings.append(recording.part(slice(*recording.item.frames)))
-        return recordings, is_cut
+        return recordings, len(items) < len(wanted)
 
     def _done(self, recording: Recording) -> Input:
         """Describe an input for the journal, with the frames that have now been used."""
@@ -326,6 +374,25 @@ class CameraJob(Job):
         if item.selections:
             first, stop = min(first, item.frames[0]), max(stop, item.frames[1])
         return replace(item, frames=(first, stop), selections=[*item.selections, selection])
+
+
+def _within_reach(
+    neighbours: Iterator[Input], edge_time: int, reach: list[Reach], direction: int
+) -> Iterator[Input]:
+    """Take neighbours, nearest first, until they cover a reach backwards (-1) or forwards (1)."""
+    reached = edge_time
+    all_frames = sum(step.frames for step in reach)
+    all_time = sum(step.time for step in reach)
+    # This takes more than is needed: all the frames, and the time both before and after them.
+    for frames, time in (0, all_time), (all_frames, 0), (0, all_time):
+        goal = reached + direction * time
+        while frames > 0 or direction * (goal - reached) > 0:
+            item = next(neighbours, None)
+            if item is None:
+                return
+            yield item
+            frames -= item.frames[1] - item.frames[0]
+            reached = item.order if direction < 0 else item.end or 0
 
 
 def _in_sequence(recordings: list[Recording]) -> list[Recording]:
@@ -350,6 +417,6 @@ def _step(times: Nanoseconds, position: int, reach: Sequence[Reach], direction: 
     return position
 
 
-def _digests(recording: Recording) -> tuple[str, ...]:
-    is_whole = len(recording.times) == recording.frame_count
+def _digests(recording: Recording, unfinished: Input | None) -> tuple[str, ...]:
+    is_whole = len(recording.times) == recording.frame_count and recording.item is not unfinished
     return (recording.item.digest,) if is_whole else (recording.item.digest, PART)

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import replace
-from itertools import groupby
+from itertools import chain, groupby
 
 import xarray as xr
 
@@ -14,6 +14,7 @@ from xsky.core.grid import GridLike
 from xsky.core.types import PathLike, ProgressCallback, ignore_progress
 from xsky.io.era5 import open_era5
 from xsky.io.listing import Paths, each, list_files
+from xsky.io.paths import normalise
 from xsky.io.period import Period
 from xsky.io.satellite import open_scans
 from xsky.io.satellite.names import check_platform, find_files, is_agri_name, usual_platform
@@ -73,6 +74,7 @@ def watch_clouds(
     source: Paths,
     output: PathLike,
     *,
+    reader: str | None = None,
     grid: "GridLike | None" = None,
     era5: Paths | None = None,
     stations: Paths | None = None,
@@ -90,7 +92,14 @@ def watch_clouds(
     ...     print(batch.count, "scans so far")
     """
     job = CloudsJob(
-        source, grid=grid, era5=era5, stations=stations, model=model, parallax=parallax, period=None
+        source,
+        reader=reader,
+        grid=grid,
+        era5=era5,
+        stations=stations,
+        model=model,
+        parallax=parallax,
+        period=None,
     )
     return watch_job(job, output, interval=interval, overwrite=overwrite)
 
@@ -102,7 +111,6 @@ class CloudsJob(Job):
     input_name = "scans"
     suffixes = (".nc", ".zarr")
     variables = ("time", "cloud_top_altitude", "cloud_type")
-    selection = WHOLE
 
     def __init__(
         self,
@@ -126,6 +134,7 @@ class CloudsJob(Job):
         self._model = None if model is None else as_model(model, "clouds")
         self._parallax = parallax
         self._period = period
+        self.selection = str(period)
         self.settings = {
             "grid": describe_grid(grid),
             "era5": bool(era5),
@@ -136,48 +145,47 @@ class CloudsJob(Job):
         }
 
     def accepts(self, path: str) -> bool:
-        """Take the AGRI products that xsky reads."""
-        return is_agri_name(path)
+        """Take the AGRI products that xsky reads. A satpy reader chooses its own files later."""
+        return bool(self._reader) or is_agri_name(path)
+
+    def with_companions(self, paths: list[str]) -> list[str]:
+        """Give all the files of the scans to which some files belong."""
+        if not (self._reader and paths):
+            return paths
+        try:
+            scans = self._satpy_scans()
+        except FileError:  # none has come yet
+            return []
+        arrived = set(paths)
+        return [path for scan in scans if not arrived.isdisjoint(scan) for path in scan]
 
     def check_watchable(self) -> None:
-        """Refuse a period, and scans that arrive in several files."""
-        if self._reader:
-            raise XskyError(
-                "A folder cannot be watched with reader=, because xsky cannot tell when all of a "
-                "scan's files have arrived. Run the same job again after each scan: it resumes."
-            )
+        """Refuse a period."""
         refuse_period(self._period)
 
     def find(self, paths: list[str] | None) -> list[Input]:
-        """List the files of the scans in the period."""
+        """List the files of the scans in the period. Those for satpy are dated later."""
         if self._reader:
-            return self._find_with_satpy(self._reader, paths or self.sources)
+            return [Input(path) for path in paths or chain(*self._satpy_scans())]
         files = find_files(paths or self.sources, self._period)
         return [
             Input(file.path, int(to_nanoseconds(file.start)), is_instant=True) for file in files
         ]
 
-    def _find_with_satpy(self, reader: str, source: Paths) -> list[Input]:
-        span = Period() if self._period is None else Period.parse(self._period, utc=True)
-        found = []
-        for files in group_files(list(list_files(source)), reader):
-            try:
-                times = open_scans(files, reader=reader, grid=self._grid)["time"].to_numpy()
-            except FileError as error:
-                leave_out(error)
-                continue
-            for time in times[span.of(times)]:
-                order = int(to_nanoseconds(time))
-                found += [Input(str(file), order, is_instant=True) for file in files]
-        if not found:
-            raise XskyError(f"{reader} read no scan from {span} UTC. Check the files and period=.")
-        return sorted(found, key=lambda item: item.order)
+    def all_clouds(self) -> xr.Dataset:
+        """Give the lazy clouds of every scan in the period, to draw them without saving them."""
+        return self.clouds_of([item.path for item in self.find(None)], self._period)
 
-    def clouds_of(self, paths: list[str]) -> xr.Dataset:
+    def _satpy_scans(self) -> list[list[str]]:
+        """Sort the files that the reader knows into scans, by their names."""
+        scans = group_files(list(list_files(self.sources)), str(self._reader))
+        return [[normalise(file) for file in files] for files in scans]
+
+    def clouds_of(self, paths: list[str], period: PeriodLike | None = None) -> xr.Dataset:
         """Give the lazy clouds of some files."""
         era5 = open_era5(self._era5) if self._era5 else None
         stations = open_stations(self._stations) if self._stations else None
-        scene = open_scans(paths, reader=self._reader, grid=self._grid)
+        scene = open_scans(paths, reader=self._reader, grid=self._grid, period=period)
         return cloud_params(
             scene, era5=era5, stations=stations, model=self._model, parallax=self._parallax
         )
@@ -186,8 +194,10 @@ class CloudsJob(Job):
         self, new: list[Input], journal: Journal, earlier: Callable[[], xr.Dataset | None]
     ) -> Iterator[Update]:
         """Open each new file together with the earlier files of its scan."""
-        if not self._reader:
-            new = _of_one_satellite(new, journal)
+        if self._reader:
+            yield from self._satpy_updates(new, journal)
+            return
+        new = _of_one_satellite(new, journal)
         scans = [list(files) for _, files in groupby(new, lambda item: item.order)]
         for first in range(0, len(scans), _SCANS_AT_ONCE):
             done = [item for files in scans[first : first + _SCANS_AT_ONCE] for item in files]
@@ -200,7 +210,7 @@ class CloudsJob(Job):
                 ]
             ]
             superseded = [item for item in known if item.path in paths]
-            context = [item for item in known if item.path not in paths and self.is_usable(item)]
+            context = [item for item in known if item.path not in paths and self.reopened(item)]
             digests = defaultdict(set)
             for item in done + context:
                 digests[item.order].add(item.digest)
@@ -213,6 +223,49 @@ class CloudsJob(Job):
                 context=context,
                 superseded=superseded,
                 removes=False,
+            )
+
+    def _satpy_updates(self, new: list[Input], journal: Journal) -> Iterator[Update]:
+        """Do each scan that has a new file. A scan that lacks a file is named, until that comes."""
+        period = Period() if self._period is None else Period.parse(self._period, utc=True)
+        new_by_path = {item.path: item for item in new}
+        for paths in self._satpy_scans():
+            if new_by_path.keys().isdisjoint(paths):
+                continue
+            known = [journal.by_path[path] for path in paths if path in journal.by_path]
+            files = {item.path: item for item in known} | {
+                path: new_by_path[path] for path in paths if path in new_by_path
+            }
+            try:
+                clouds = self.clouds_of(list(files))
+            except XskyError as error:
+                if isinstance(error, FileError) and error.path not in files:
+                    raise
+                remedy = "Check that all the files of its scan are there."
+                is_named = isinstance(error, FileError)
+                leave_out(
+                    error if is_named else FileError(paths[0], str(error).rstrip("."), remedy)
+                )
+                continue
+            times = to_nanoseconds(clouds["time"])
+            in_period = period.of(times)
+            if in_period.start == in_period.stop:
+                continue
+            first, last = int(times[0]), int(times[-1])
+            selection = WHOLE if len(times[in_period]) == len(times) else self.selection
+            # The scan's time may shift a little as it gains files, so its old row is in the span.
+            starts = [first, last, *(item.order for item in known)]
+            yield Update(
+                clouds.isel(time=in_period),
+                digests=[tuple(sorted(item.digest for item in files.values()))]
+                * len(times[in_period]),
+                span=(min(starts), max(starts)),
+                done=[
+                    replace(i, start=first, end=last, selections=[selection])
+                    for i in files.values()
+                ],
+                superseded=known,
+                removes=selection == WHOLE,
             )
 
 

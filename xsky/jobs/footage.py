@@ -23,7 +23,6 @@ from xsky.io.video.dataset import frames_dataset
 from xsky.io.video.files import CameraFile, find_files
 from xsky.io.video.open import open_camera
 from xsky.io.video.options import CameraOptions
-from xsky.jobs.inputs import is_present
 from xsky.jobs.journal import Input
 
 
@@ -105,10 +104,6 @@ class Files:
         )
         for item, (_, get_clip) in zip(items, opening, strict=True):
             yield item, partial(self._recording, item, get_clip)
-
-    def is_present(self, item: Input) -> bool:
-        """Say whether an earlier input can still be opened."""
-        return is_present(item)
 
     def join(self, recordings: list[Recording]) -> xr.Dataset:
         """Put recordings of one size together as lazy frames."""
@@ -206,7 +201,7 @@ class Cube:
             times = self._times[self._parts[item.digest]]
             yield item, partial(Recording, item, times, 0, len(times))
 
-    def is_present(self, item: Input) -> bool:
+    def has(self, item: Input) -> bool:
         """Say whether an earlier input is still in the cube."""
         return item.digest in self._parts
 

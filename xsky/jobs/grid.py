@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike
-from xxhash import xxh3_64_hexdigest
+from xxhash import xxh3_64_hexdigest, xxh32_hexdigest
 
 from xsky.core.clock import is_utc
 from xsky.core.durations import parse_duration, to_nanoseconds
@@ -28,8 +28,9 @@ from xsky.io.period import Period
 from xsky.io.tables.stations import open_stations
 from xsky.io.terrain import open_terrain
 from xsky.io.video.options import PeriodLike
-from xsky.jobs.inputs import has_grown
-from xsky.jobs.job import Job, Update, describe_grid, refuse_period
+from xsky.jobs.grid_changes import has_other_defaults, window_checksums, without_poorer_maps
+from xsky.jobs.inputs import has_grown, is_present
+from xsky.jobs.job import Job, OutgrownError, Update, describe_grid, refuse_period
 from xsky.jobs.journal import Input, Journal
 from xsky.jobs.runner import Batch, run_job
 from xsky.jobs.watch import DEFAULT_INTERVAL, watch_job
@@ -37,8 +38,8 @@ from xsky.jobs.watch import DEFAULT_INTERVAL, watch_job
 _HOUR = 3600 * 10**9
 #: The default times and radii follow the network, so a day of earlier reports is read again.
 _CONTEXT = 24 * _HOUR
-#: A map is not made again from less than this share of its stations.
-_MIN_STATION_SHARE = 0.5
+#: Up to this many inputs, a watcher reads them all again, to see whether the defaults change.
+_MAX_INPUTS_TO_RECHECK = 500
 #: Files that a folder of reports may also hold, because xsky has written them there.
 _PICTURES = (".png", ".pdf", ".svg", ".gif", ".mp4", ".html")
 _BESIDE_RESULTS = (".journal", ".replaced", ".candidates")
@@ -187,20 +188,15 @@ class GridJob(Job):
             paths = [path for path, is_named in listed.items() if is_named or self.accepts(path)]
         return [*map(Input, paths), *self._open_cameras()]
 
-    def reports(self, paths: list[str]) -> xr.Dataset:
-        """Open station files for the period, and join them with the cameras."""
-        sources = (
-            [open_stations(paths, period=self._read_period(), **self._reading)] if paths else []
-        )
-        if sources and sources[0].attrs["read_as"] != self._read_as:
-            self._read_as = sources[0].attrs["read_as"]
-            self.on_read(sources[0])
-        has_cameras = self._series or "is_camera" in sources[0]  # saved series need weights too
-        return combine_reports(sources + self._series) if has_cameras else sources[0]
+    def recent(self, journal: Journal) -> list[Input]:
+        """List the station files of the last day."""
+        files = [item for item in journal.inputs if item.digest not in self._camera_hours]
+        last = max((item.end or 0 for item in files), default=0)
+        return [item for item in files if (item.end or 0) >= last - _CONTEXT]
 
     def all_reports(self) -> xr.Dataset:
         """Open every input, to score the analysis or to draw it without saving it."""
-        return self.reports([item.path for item in self.find(None) if not item.digest])
+        return self._with_cameras(self._stations(self.find(None)))
 
     def first_guess(self, reports: xr.Dataset) -> xr.Dataset | None:
         """Open the forecast as it now is, if there is one."""
@@ -231,69 +227,98 @@ class GridJob(Job):
         self, new: list[Input], journal: Journal, earlier: Callable[[], xr.Dataset | None]
     ) -> Iterator[Update]:
         """Make the maps within whose windows the new inputs lie."""
-        is_only_input = len(new) == 1 and not journal.inputs and not self._series
-        reports = self.reports([new[0].path]) if is_only_input else None
-        new = [item for item in self._dated(new, reports) if self._is_near_period(item)]
+        is_only_input = len(new) == 1 and not self._series
+        stations = (
+            self._stations(new)
+            if is_only_input and (self._period == Period() or not journal.inputs)
+            else None
+        )
+        new = [item for item in self._dated(new, stations) if self._is_near_period(item)]
         if not new:
             return
         first = min(item.order for item in new)
         last = max(item.end or 0 for item in new)
-        new_by_path = {item.path: item for item in new}
-        superseded, context = [], []
-        for item in journal.inputs:
-            later = new_by_path.get(item.path)
-            # A file that has lost its first reports is a new input, and their maps stay.
-            if later and (
-                later.digest == item.digest or later.order <= item.order <= (later.end or 0)
-            ):
-                superseded.append(item)
-            elif item.order <= last + _CONTEXT and (item.end or 0) >= first - _CONTEXT:
-                context += (
-                    [item] if item.digest in self._camera_hours or self.is_usable(item) else []
-                )
+        superseded, is_written_over = _earlier_versions(new, journal)
+        others = [item for item in journal.inputs if item not in superseded]
+        rechecks_defaults = not is_written_over and self._can_start_afresh(others)
+        if not rechecks_defaults:
+            others = [item for item in others if _overlaps(item, first - _CONTEXT, last + _CONTEXT)]
+        context = list(filter(None, map(self.reopened, others)))
+        if context or stations is None:
+            stations = self._stations(new + context)
+        reports = self._with_cameras(stations)
 
-        inputs = new + context
-        if reports is None:
-            reports = self.reports([i.path for i in inputs if i.digest not in self._camera_hours])
         stored = earlier()
         if stored is not None and is_utc(stored) != is_utc(reports):
             cause = "its reports and the earlier maps are not both in UTC"
             raise FileError(new[0].path, cause, f"Give timezone=. {OVERWRITE_REMEDY}")
         grid = self.grid_for(reports)
-        if stored is not None and self.options.get("grid") is None:
+        if stored is not None and self.options.get("grid") is None and not rechecks_defaults:
             grid = stored
         maps = cressman(reports, grid, **self.analysis)
-
         window = parse_duration("window", maps.attrs["window"])
-        span = max(first - window, self._period.first), min(last + window, self._period.last)
-        maps = maps.isel(time=Period(*span).of(to_nanoseconds(maps["time"])))
-        is_written_over = not all(
-            has_grown(item, new_by_path[item.path], sample=False)
-            for item in superseded
-            if item.digest != new_by_path[item.path].digest
-        )
-        if is_written_over and stored is not None:
-            maps = _without_poorer_maps(maps, stored)
-        starts, ends = np.array([(item.start, item.end) for item in inputs]).T
-        digests = np.array([item.digest for item in inputs])
-        digests_of_maps = [
-            tuple(sorted(digests[(starts <= time + window) & (ends >= time - window)].tolist()))
-            for time in to_nanoseconds(maps["time"])
-        ]
-        has_input = np.array([len(near) > 0 for near in digests_of_maps], bool)
-        if stored is None and not has_input.any():
-            return
+        has_input = np.array([bool(near) for near in _digests_near(maps, new + context, window)])
         if not has_input.all():
             maps = maps.isel(time=has_input)
+
+        span = max(first - window, self._period.first), min(last + window, self._period.last)
+        if (
+            stored is not None
+            and rechecks_defaults
+            and has_other_defaults(maps, stored, Period(*span))
+        ):
+            raise OutgrownError
+        maps = maps.isel(time=Period(*span).of(to_nanoseconds(maps["time"])))
+        if stored is None and not maps.sizes["time"]:
+            return
+        if stored is not None and is_written_over:
+            maps = without_poorer_maps(maps, stored)
+        digests = _digests_near(maps, new + context, window)
+        checksums = window_checksums(stations, to_nanoseconds(maps["time"]), window)
+        checksums = [
+            xxh32_hexdigest(f"{checksum} {sorted(self._camera_hours.intersection(near))}".encode())
+            for checksum, near in zip(checksums, digests, strict=True)
+        ]
         yield Update(
             self.with_first_guess(cressman, maps, reports),
-            digests=list(filter(None, digests_of_maps)),
+            digests=digests,
             span=span,
             done=[dataclasses.replace(i, selections=[*i.selections, self.selection]) for i in new],
             context=context,
             superseded=superseded,
+            checksums=checksums,
             removes="times" not in self.analysis and not is_written_over,
         )
+
+    def reopened(self, item: Input) -> Input | None:
+        """Give an earlier input where it can be read again, or None if it cannot."""
+        return item if item.digest in self._camera_hours else super().reopened(item)
+
+    def _can_start_afresh(self, done: list[Input]) -> bool:
+        """Say whether the maps follow defaults, and could all be made again at little cost."""
+        is_all_given = (
+            self.options.get("grid") is not None and {"radii", "every"} <= self.analysis.keys()
+        )
+        if is_all_given or not self.may_start_afresh or len(done) > _MAX_INPUTS_TO_RECHECK:
+            return False
+        return all(item.digest in self._camera_hours or is_present(item) for item in done)
+
+    def _stations(self, inputs: list[Input]) -> xr.Dataset | None:
+        """Open the station files among some inputs, for the period."""
+        paths = [item.path for item in inputs if item.digest not in self._camera_hours]
+        if not paths:
+            return None
+        stations = open_stations(paths, period=self._read_period(), **self._reading)
+        if stations.attrs["read_as"] != self._read_as:
+            self._read_as = stations.attrs["read_as"]
+            self.on_read(stations)
+        return stations
+
+    def _with_cameras(self, stations: xr.Dataset | None) -> xr.Dataset:
+        if stations is None:
+            return combine_reports(self._series)
+        has_cameras = self._series or "is_camera" in stations  # saved series need weights too
+        return combine_reports([stations, *self._series]) if has_cameras else stations
 
     def _read_period(self) -> PeriodLike | None:
         """Give the period with a window's margin, so that its first and last maps are whole."""
@@ -306,8 +331,7 @@ class GridJob(Job):
         )
 
     def _is_near_period(self, item: Input) -> bool:
-        starts_in_time = item.order - self._window <= self._period.last
-        return starts_in_time and (item.end or 0) + self._window >= self._period.first
+        return _overlaps(item, self._period.first - self._window, self._period.last + self._window)
 
     def _dated(self, items: list[Input], reports: xr.Dataset | None) -> Iterator[Input]:
         """Read each station file's first and last time, unless `reports` are already its own."""
@@ -358,20 +382,34 @@ class GridJob(Job):
         return found
 
 
-def _without_poorer_maps(maps: xr.Dataset, stored: xr.Dataset) -> xr.Dataset:
-    """Leave out the maps whose reports are mostly gone, so that the stored ones stay.
+def _overlaps(item: Input, first: int, last: int) -> bool:
+    return item.order <= last and (item.end or 0) >= first
 
-    A file of each station's latest report loses its earlier reports whenever it is written.
-    """
-    stored_at = {time: at for at, time in enumerate(to_nanoseconds(stored["time"]).tolist())}
-    station_counts = maps["station_count"].max(set(maps["station_count"].dims) - {"time"}).values
-    kept = [
-        at
-        for at, time in enumerate(to_nanoseconds(maps["time"]).tolist())
-        if time not in stored_at
-        or station_counts[at] >= _MIN_STATION_SHARE * stored["station_count"][stored_at[time]].max()
+
+def _earlier_versions(new: list[Input], journal: Journal) -> tuple[list[Input], bool]:
+    """Find the inputs that new ones replace. Say whether any has changed other than by growing."""
+    new_by_path = {item.path: item for item in new}
+    superseded = []
+    is_written_over = False
+    for item in journal.inputs:
+        later = new_by_path.get(item.path)
+        if later and later.digest == item.digest:
+            superseded.append(item)
+        # A file that has lost its first reports is a new input, and their maps stay.
+        elif later and _overlaps(later, item.order, item.order):
+            superseded.append(item)
+            is_written_over |= not has_grown(item, later, sample=False)
+    return superseded, is_written_over
+
+
+def _digests_near(maps: xr.Dataset, inputs: list[Input], window: int) -> list[tuple[str, ...]]:
+    """Give the digests of the inputs that reach into each map's window."""
+    starts, ends = np.array([(item.start, item.end) for item in inputs]).T
+    digests = np.array([item.digest for item in inputs])
+    return [
+        tuple(sorted(digests[(starts <= time + window) & (ends >= time - window)].tolist()))
+        for time in to_nanoseconds(maps["time"])
     ]
-    return maps.isel(time=kept)
 
 
 def choose_grid(

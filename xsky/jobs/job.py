@@ -15,10 +15,15 @@ from xsky.core.types import PathLike
 from xsky.io.growing.result import Result
 from xsky.jobs.inputs import is_present
 from xsky.jobs.journal import Input, Journal
+from xsky.jobs.spares import Spares
 
 
 class MisfitError(FileError):
     """An input can be read, but does not fit with the others."""
+
+
+class OutgrownError(Exception):
+    """The inputs now call for other defaults than the result was made with."""
 
 
 @dataclass
@@ -29,20 +34,29 @@ class Update:
     rows: xr.Dataset
     #: For each row, the digests of the inputs that it came from.
     digests: Sequence[tuple[str, ...]]
-    #: The first and last time of the stretch, in nanoseconds. It is None for an undated clip.
-    span: tuple[int, int] | None
+    #: The first and last time of the stretch, in nanoseconds.
+    span: tuple[int, int]
     #: The inputs that are now done.
     done: list[Input]
-    #: The earlier inputs that were read again, because the rows depend on them too.
+    #: The inputs that were read, with the earlier ones on which the rows depend too.
     context: list[Input] = field(default_factory=list)
     #: The earlier versions of inputs that have changed.
     superseded: list[Input] = field(default_factory=list)
+    #: For a piece of a long recording: how many of its frames are now done. See `Journal.begun`.
+    begun: dict[str, int] = field(default_factory=dict)
+    #: For each map, a hash of all that it is made from. While that stays, so does the map.
+    checksums: Sequence[str] = ()
     #: Whether earlier rows of the stretch are removed if they are not made again.
     removes: bool = True
     #: Any JSON for the journal to keep. See `Journal.notes`.
     notes: dict[str, Any] = field(default_factory=dict)
     #: Changes the whole table at the next commit, once the rows are in order.
     edit: Callable[[xr.Dataset], xr.Dataset] | None = None
+
+    @property
+    def is_table(self) -> bool:
+        """Whether each row is a line of cells, and not a map."""
+        return all(variable.ndim <= 1 for variable in self.rows.variables.values())
 
 
 class Job(ABC):
@@ -78,6 +92,10 @@ class Job(ABC):
     def __init__(self) -> None:
         #: The paths of earlier inputs that turned out to be unreadable as context.
         self.unreadable: set[str] = set()
+        #: Where a watcher keeps the `recent` inputs.
+        self.spares: Spares | None = None
+        #: Whether `updates` may raise `OutgrownError`, to have the whole result made afresh.
+        self.may_start_afresh = False
 
     @abstractmethod
     def accepts(self, path: str) -> bool:
@@ -97,6 +115,14 @@ class Job(ABC):
         `leave_out`, or raise it: the runner then calls this again without that input.
         """
 
+    def with_companions(self, paths: list[str]) -> list[str]:
+        """Add to some files that have arrived those others without which they cannot be read."""
+        return paths
+
+    def recent(self, journal: Journal) -> list[Input]:
+        """List the inputs that are done, and that the next one will be read together with."""
+        return []
+
     def check_watchable(self) -> None:  # noqa: B027
         """Refuse options that make no sense while watching."""
 
@@ -115,9 +141,13 @@ class Job(ABC):
         """Give a result that has been read back any attributes that its format lost."""
         return result
 
-    def is_usable(self, item: Input) -> bool:
-        """Say whether an earlier input can be read again as context."""
-        return without_secrets(item.path) not in self.unreadable and is_present(item)
+    def reopened(self, item: Input) -> Input | None:
+        """Give an earlier input where it can be read again, or None if it cannot."""
+        if without_secrets(item.path) in self.unreadable:
+            return None
+        if is_present(item):
+            return item
+        return self.spares.find(item) if self.spares else None
 
 
 def describe_grid(grid: "GridLike | None") -> str:

@@ -1,7 +1,7 @@
 """The journal beside a result: which inputs are done, and which rows have ever been written.
 
-It saves work, and it tells a row that the user deleted from one that is yet to be made. The rows
-themselves never depend on it. Each line is the CRC-32 of its JSON, a space, and the JSON.
+It saves work, and it knows every row that a user has deleted, of which the result shows only most.
+No row depends on it. Each line is the CRC-32 of its JSON, a space, and the JSON.
 """
 
 import json
@@ -66,6 +66,8 @@ class Journal:
         self.old_flashes: set[tuple[str, int]] = set()
         #: The digests of recordings that had rows in the table when an earlier journal was lost.
         self.recovered: set[str] = set()
+        #: How many frames are done of each long recording that is unfinished, by a job's own key.
+        self.begun: dict[str, int] = {}
         self._header = {"format_version": FORMAT_VERSION, "made_with": made_with}
         self._unsaved: list[dict[str, Any]] = []
         self.is_valid = False
@@ -82,9 +84,14 @@ class Journal:
         """Forget an input that a later version has replaced."""
         self._apply({"remove": [item.digest, item.start]})
 
-    def record_rows(self, added: list[int], removed: list[int], notes: dict[str, Any]) -> None:
-        """Record the times of rows, and any notes that the job wants kept."""
-        self._apply({"rows": added, "removed_rows": removed, "notes": notes})
+    def record_rows(self, added: list[int], removed: list[int]) -> None:
+        """Record the times of rows."""
+        self._apply({"rows": added, "removed_rows": removed})
+
+    def record_work(self, notes: dict[str, Any], begun: dict[str, int]) -> None:
+        """Record any notes that the job wants kept, and how far it is in a long recording."""
+        if notes or begun:
+            self._apply({"notes": notes, "begun": begun})
 
     def recover(self, found: list[Input], row_ids: list[str]) -> None:
         """Learn from a table's rows which recordings were done before the journal was lost."""
@@ -121,6 +128,7 @@ class Journal:
         self.row_times.update(line.get("rows", ()))
         self.old_flashes.update((source, frame) for source, frame in line.get("old_flashes", ()))
         self.recovered.update(line.get("recovered", ()))
+        self.begun.update(line.get("begun", {}))
         if "remove" in line:
             self._forget(*line["remove"])
         if "add" not in line:

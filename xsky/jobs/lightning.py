@@ -200,22 +200,23 @@ class LightningJob(CameraJob):
             self._store.remove_all()
         return super().updates(new, journal, earlier)
 
-    def rows_of(self, frames: xr.Dataset) -> tuple[xr.Dataset, dict[str, Any]]:
+    def rows_of(self, frames: xr.Dataset) -> xr.Dataset:
         """Find every candidate, including those in the frames that are only context."""
         candidates, self._inspections = find_and_inspect(frames, self._gap, self._inspector)
         self._frames = frames
-        return candidates.assign(inspection=("event", np.arange(len(self._inspections)))), {}
+        return candidates.assign(inspection=("event", np.arange(len(self._inspections))))
 
-    def complete(self, update: Update, position: int, journal: Journal) -> Update:
+    def complete(self, update: Update, first: Input, position: int, journal: Journal) -> Update:
         """Store the candidates, and keep only the flashes as rows."""
         inspections = [self._inspections[number] for number in update.rows["inspection"].values]
         update = replace(update, rows=update.rows.drop_vars("inspection"))
         pictures = self._pictures(update.rows, inspections)
-        update = self._count_frames(update, position, journal)
-        if update.span is None:
-            self._store.remove_recordings([item.digest for item in update.done + update.superseded])
-        else:
+        update = self._count_frames(update, first, position, journal)
+        if self.in_time_order:
             self._store.remove_between(*update.span)
+        else:
+            own = [item.digest for item in (first, *update.superseded)]
+            self._store.remove_recordings(own, *update.span)
         self._store.add(update.rows, [digests[0] for digests in update.digests], pictures)
 
         kept = np.flatnonzero(update.rows["objection"].to_numpy() == "")
@@ -246,16 +247,15 @@ class LightningJob(CameraJob):
             for inspection, clip in zip(inspections, clips, strict=True)
         ]
 
-    def _count_frames(self, update: Update, position: int, journal: Journal) -> Update:
+    def _count_frames(
+        self, update: Update, first: Input, position: int, journal: Journal
+    ) -> Update:
         """Count frames from the first recording of all. A late one moves those after it."""
-        if not self.in_time_order:
-            return update
-        new = min(update.done or update.context, key=lambda item: item.order)
-        at = journal.position_of(new.order)
+        at = journal.position_of(first.order) if self.in_time_order else 0
         if update.rows.sizes["event"]:
             position += sum(item.frames[1] - item.frames[0] for item in journal.inputs[:at])
             update.rows.update({name: update.rows[name].variable + position for name in _POSITIONS})
-        is_late = at + len(update.superseded) < len(journal.inputs)
+        is_late = self.in_time_order and at + len(update.superseded) < len(journal.inputs)
         return replace(update, edit=partial(_count_frames_again, journal) if is_late else None)
 
     def finish(self, result: xr.Dataset) -> xr.Dataset:

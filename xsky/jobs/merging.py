@@ -13,7 +13,7 @@ from xsky.io.growing.result import NO_ROW, NO_TIME, Result
 from xsky.io.growing.rows import RowId, checksums, to_cells
 from xsky.jobs.inputs import has_grown
 from xsky.jobs.job import Job, Update
-from xsky.jobs.journal import PART, Journal
+from xsky.jobs.journal import PART, WHOLE, Journal
 
 #: A spreadsheet may round a time by this many nanoseconds.
 _ROUNDING = 60 * 10**9
@@ -29,8 +29,12 @@ class Changes:
     replaced: Indices
     #: The positions of other rows to remove.
     removed: Indices
+    #: New ids, by position, for rows that are the same although their input has changed.
+    renamed: dict[int, RowId]
     #: The times of rows that were written before, of which the journal may have lost track.
     known_times: list[int]
+    #: The times of rows that are left out, because they lie among those that a user deleted.
+    doubtful_times: list[int]
 
 
 def plan_changes(update: Update, job: Job, result: Result, journal: Journal) -> Changes:
@@ -39,11 +43,11 @@ def plan_changes(update: Update, job: Job, result: Result, journal: Journal) -> 
     An old row stays as it is if a user has edited it, or if an input that it came from was not
     read again. No new row is then added at its time. Nor is one that the user has deleted.
     """
-    is_table = all(variable.ndim <= 1 for variable in update.rows.variables.values())
+    is_table = update.is_table
     times = to_nanoseconds(update.rows["time"]).tolist()
     cells = to_cells(update.rows) if is_table else pd.DataFrame()
     columns = set(cells.columns) - {*job.counters}
-    sums = checksums(cells, columns) if is_table else [""] * len(times)
+    sums = checksums(cells, columns) if is_table else update.checksums or [""] * len(times)
     ends = to_nanoseconds(update.rows.get("end_time", update.rows["time"]))
     durations = (ends - np.array(times, np.int64)).tolist()
     ids = [RowId(*fields) for fields in zip(update.digests, times, sums, durations, strict=True)]
@@ -75,33 +79,50 @@ def plan_changes(update: Update, job: Job, result: Result, journal: Journal) -> 
         free_at[int(result.times[position])].append(position)
     fixed = {position for position, row_id in old.items() if row_id not in unchanged} - set(free)
     taken_times = {int(result.times[position]) for position in fixed}
-    if update.span is not None:
+    if result.in_time_order:
         present_times = {int(result.times[position]) for position in old}
-        taken_times |= journal.row_times.intersection(times) - present_times
+        written = journal.row_times.intersection(times) | result.deleted.times
+        taken_times |= written - present_times
     is_old = _written_by_0_1_0(update, times, result, journal) if is_table else [False] * len(ids)
-    recovered = journal.recovered.intersection(item.digest for item in update.done if is_table)
+    # The table says that these recordings were read whole, so any row that it lacks was deleted.
+    recovered = {item.digest for item in update.context if item.digest not in journal.by_digest}
+    recovered &= journal.recovered if is_table else set()
+    deleted_spans = result.deleted.spans if journal.was_lost else []
 
-    added, replaced, known_times = [], [], []
+    added, replaced, known_times, doubtful_times = [], [], [], []
+    renamed = {}
     for index, row_id in enumerate(ids):
         if row_id in unchanged or row_id.time in taken_times or is_old[index]:
             continue
         if free_at[row_id.time]:
-            added.append(index)
-            replaced.append(free_at[row_id.time].pop(0))
+            position = free_at[row_id.time].pop(0)
+            if row_id.checksum and result.ids[position].endswith(row_id.checksum):
+                renamed[position] = row_id
+            else:
+                added.append(index)
+                replaced.append(position)
         elif row_id.digests[0] in recovered:
             known_times.append(row_id.time)
+        elif any(first < row_id.time < last for first, last in deleted_spans):
+            doubtful_times.append(row_id.time)
         else:
             added.append(index)
             replaced.append(NO_ROW)
     # If the journal has lost track of a row, its input may be a twin that was renamed or deleted.
     tracked = {position for position in free if result.times[position] in journal.row_times}
-    removed = tracked - set(replaced) - annotated if update.removes else set()
+    removed = tracked - {*replaced, *renamed, *annotated} if update.removes else set()
     return Changes(
         added=np.array(added, np.intp),
         ids=[ids[index] for index in added],
         replaced=np.array(replaced, np.intp),
         removed=np.array(sorted(removed), np.intp),
-        known_times=known_times + [int(result.times[position]) for position in old],
+        renamed=renamed,
+        known_times=[
+            *known_times,
+            *doubtful_times,
+            *result.times[list(old.keys() - removed)].tolist(),
+        ],
+        doubtful_times=doubtful_times,
     )
 
 
@@ -110,38 +131,39 @@ def irreplaceable_rows(update: Update, changes: Changes, job: Job, result: Resul
 
     Nothing tells a mended file from a new recording that has taken its name and its time.
     """
-    leaving = changes.removed.tolist()
-    for position, row_id in zip(changes.replaced.tolist(), changes.ids, strict=True):
-        # A map has no checksum, so it never counts here. Nor does a row that is made the same.
-        if position != NO_ROW and not result.ids[position].endswith(row_id.checksum):
-            leaving.append(position)
-    if not leaving:
+    leaving = [*changes.removed.tolist(), *changes.replaced[changes.replaced != NO_ROW].tolist()]
+    if not (leaving and update.is_table):
         return np.zeros(0, np.intp)
     written_over = {
         old.digest
         for old in update.superseded
         if not any(
             new.digest == old.digest or has_grown(old, new, sample=job.samples_inputs)
-            for new in update.done
+            for new in update.done + update.context
             if new.start == old.start
         )
     }
     ids = {position: RowId.parse(result.ids[position]) for position in sorted(leaving)}
-    lost = [
-        at for at, row in ids.items() if row and row.checksum and row.digests[0] in written_over
-    ]
+    lost = [at for at, row in ids.items() if row and row.digests[0] in written_over]
     return np.array(lost, np.intp)
+
+
+def rows_now_whole(update: Update, result: Result) -> dict[int, RowId]:
+    """Give new ids to the rows of a recording's earlier pieces, once its last piece is done."""
+    whole = [item.digest for item in update.done if update.begun and WHOLE in item.selections]
+    starts = tuple(f"{digest}+{PART}_" for digest in whole)
+    ids = {at: RowId.parse(text) for at, text in enumerate(result.ids) if text.startswith(starts)}
+    return {at: row._replace(digests=row.digests[:1]) for at, row in ids.items() if row}
 
 
 def _old_rows(update: Update, result: Result) -> dict[int, RowId | None]:
     """Give the ids, by position, of the rows in the update's stretch of time or undated clip."""
-    in_span = result.is_kept
-    if update.span is not None:
-        in_span = in_span & (result.times >= update.span[0]) & (result.times <= update.span[1])
+    first, last = update.span
+    in_span = result.is_kept & (result.times >= first) & (result.times <= last)
     rows = {at: RowId.parse(result.ids[at]) for at in np.flatnonzero(in_span).tolist()}
-    if update.span is not None:
+    if result.in_time_order:
         return rows
-    own = {item.digest for item in update.done + update.superseded}
+    own = {item.digest for item in update.context + update.superseded}
     return {at: row_id for at, row_id in rows.items() if row_id and row_id.digests[0] in own}
 
 

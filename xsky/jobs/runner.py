@@ -10,6 +10,7 @@ from functools import cache
 from pathlib import Path
 
 import filelock
+import pandas as pd
 import xarray as xr
 
 from xsky.core.atomic import writing_to
@@ -28,11 +29,11 @@ from xsky.io.growing import open_result
 from xsky.io.growing.replaced import set_aside
 from xsky.io.growing.result import NO_ROW, Result
 from xsky.io.paths import normalise
-from xsky.io.results import check_result_path
+from xsky.io.results import check_result_path, check_room
 from xsky.jobs.inputs import new_inputs
-from xsky.jobs.job import Job, Update
+from xsky.jobs.job import Job, OutgrownError, Update
 from xsky.jobs.journal import Input, Journal
-from xsky.jobs.merging import irreplaceable_rows, plan_changes
+from xsky.jobs.merging import Changes, irreplaceable_rows, plan_changes, rows_now_whole
 from xsky.parallel.blocks import computed_parts
 
 FORMAT_VERSION = 1
@@ -114,6 +115,12 @@ class Runner(ExitStack):
                     break
                 except _ChangedByAnotherError:
                     self._is_open = False
+                except OutgrownError:
+                    self._is_open = False
+                    self._afresh = True
+                    found = self._find(None)
+        if self.job.spares and self._is_open:
+            self.job.spares.keep_only(self.job.recent(self._journal))
         by_path = {error.path: error for error in errors}
         return self.batch([by_path[path] for path in sorted(by_path)])
 
@@ -186,16 +193,14 @@ class Runner(ExitStack):
         result, journal = self._result, self._journal
         result.check_same_grid(update.rows)
         changes = plan_changes(update, self.job, result, journal)
-        lost = irreplaceable_rows(update, changes, self.job, result)
-        if len(lost):
-            message = (
-                f"{update.superseded[0].path} has been written over, so rows of its earlier "
-                f"content are moved to {set_aside(result, lost)}."
-            )
-            warnings.warn(message, XskyWarning, stacklevel=2)
-        removed_times = result.times[changes.removed].tolist()
+        self._report_losses(update, changes)
         rows = update.rows.isel({self.job.dim: changes.added})
+        check_room(rows, self.output)
+        self._is_whole = False
+        result.rename(changes.renamed)
+        self._is_whole = True
         result.remove(changes.removed)
+        journal.record_rows(changes.known_times, result.times[changes.removed].tolist())
         # Positions may change at a commit, so the rows to replace are followed by their ids.
         replaced = [result.ids[at] if at != NO_ROW else "" for at in changes.replaced]
         if changes.ids or not result.exists:
@@ -205,19 +210,38 @@ class Runner(ExitStack):
                     self._is_whole = False
                     result.add(values, ids, result.positions_of(replaced[part]))
                     self._is_whole = True
-                    journal.record_rows([row_id.time for row_id in ids], [], {})
+                    journal.record_rows([row_id.time for row_id in ids], [])
                     self._added += len(ids)
                     if part.stop < len(changes.ids):
                         self._commit_if_due()
                         yield part.stop / len(changes.ids)
-        journal.record_rows(changes.known_times, removed_times, update.notes)
-        for item in update.superseded:
+        if update.begun:
+            result.rename(rows_now_whole(update, result))
+        journal.record_work(update.notes, update.begun)
+        for item in update.superseded if update.done else ():
             journal.remove(item)
         for item in update.done:
             journal.add(item)
         self._edit = update.edit or self._edit
         self._commit_if_due()
         yield 1
+
+    def _report_losses(self, update: Update, changes: Changes) -> None:
+        """Set aside the rows that cannot be made again, and name those that are left out."""
+        lost = irreplaceable_rows(update, changes, self.job, self._result)
+        if len(lost):
+            message = (
+                f"{update.superseded[0].path} has been written over, so rows of its earlier "
+                f"content are moved to {set_aside(self._result, lost)}."
+            )
+            warnings.warn(message, XskyWarning, stacklevel=2)
+        if changes.doubtful_times:
+            first, last = pd.to_datetime(changes.doubtful_times)[[0, -1]]
+            message = (
+                f"The rows from {first} to {last} are left out of {self.output}, because the rows "
+                "beside them were deleted and its journal is lost. For them, write to a new name."
+            )
+            warnings.warn(message, XskyWarning, stacklevel=2)
 
     def _commit_if_due(self) -> None:
         if time.monotonic() >= self._next_commit or self._result.holds_maps_in_memory:
@@ -234,7 +258,7 @@ class Runner(ExitStack):
             raise _ChangedByAnotherError
         self._journal.begin()
         if result.is_changed or self._edit:
-            result.commit(in_time_order=self.job.in_time_order, edit=self._edit)
+            result.commit(self._edit)
         self._journal.save()
         self._is_whole = True
         self._afresh = False
@@ -250,15 +274,20 @@ class Runner(ExitStack):
             self._result.close()
         else:
             self._lock()
-        self._result = result = open_result(self.output, self.job.dim, afresh=self._afresh)
+        self._result = result = open_result(
+            self.output, self.job.dim, afresh=self._afresh, in_time_order=self.job.in_time_order
+        )
         self.callback(result.close)
         settings = "; ".join(f"{name}={value}" for name, value in self.job.settings.items())
         made_with = without_secrets(f"xsky {self.job.name} format {FORMAT_VERSION}; {settings}")
         if result.exists:
             _check_made_with(result, made_with, self.job)
+            self.job.may_start_afresh = False  # it may hold a user's edits
         result.made_with = made_with
         journal_path = self.output.with_name(f"{self.output.name}.journal")
         self._journal = Journal(journal_path, made_with, afresh=not result.exists)
+        if result.in_time_order:
+            result.deleted.times.update(self._journal.row_times - set(result.times.tolist()))
         self._edit = None
         self._is_open = True
 
@@ -272,6 +301,8 @@ class Runner(ExitStack):
                 remedy = "Wait for it to finish, or write to another name."
                 raise FileError(self.output, "another batch is writing to it", remedy) from None
         self._is_locked = True
+        if self.job.spares:
+            self.callback(self.job.spares.remove)
 
 
 def _check_made_with(result: Result, made_with: str, job: Job) -> None:

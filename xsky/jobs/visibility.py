@@ -26,7 +26,7 @@ from xsky.visibility.quality import FROZEN_AFTER
 from xsky.visibility.scene import SAMPLE_SIZE, sample_evenly
 
 #: With no model, the scene is learned from the frames themselves. Until there are this many, every
-#: row is made again when frames are added, so that the first rows do not rest on a few frames.
+#: row is made again when frames are added. After that, it is done whenever the inputs have doubled.
 _FRAMES_TO_LEARN = 4 * SAMPLE_SIZE
 
 
@@ -130,23 +130,21 @@ class VisibilityJob(CameraJob):
         # The trailing mean looks back over the model's memory. Whether its oldest frame is frozen
         # depends on the minute before that, and on the last frame that was read before that minute.
         memory = int(self._model.preprocessing["memory_seconds"] * 1e9) if self._model else 0
-        self._usual_reach = [Reach(time=memory + FROZEN_AFTER), Reach(frames=1, time=step)]
-        self.needs_before = self._usual_reach
+        self.needs_before = [Reach(time=memory + FROZEN_AFTER), Reach(frames=1, time=step)]
 
     def updates(
         self, new: list[Input], journal: Journal, earlier: Callable[[], xr.Dataset | None]
     ) -> Iterator[Update]:
         """With no model of this camera, first choose the frames from which the scene is learned."""
         if self._model is None or self._transfer:
-            is_learning = len(journal.inputs) < _FRAMES_TO_LEARN and (
-                sum(item.frames[1] - item.frames[0] for item in journal.inputs) < _FRAMES_TO_LEARN
-            )
-            self.needs_after = [Reach(_FRAMES_TO_LEARN)] if is_learning else []
-            self.needs_before = [*self._usual_reach, *self.needs_after]
             self._reference = self._sample(journal.inputs + new)
+            if _has_more_to_learn(journal.inputs, new):
+                paths = {item.path for item in new}
+                again = [i for i in journal.inputs if i.path not in paths and self.reopened(i) is i]
+                new = sorted(again + new, key=lambda item: item.order)
         yield from super().updates(new, journal, earlier)
 
-    def rows_of(self, frames: xr.Dataset) -> tuple[xr.Dataset, dict[str, Any]]:
+    def rows_of(self, frames: xr.Dataset) -> xr.Dataset:
         """Estimate the visibility."""
         reference = self._reference
         if reference is not None and reference["image"].shape[1:] != frames["image"].shape[1:]:
@@ -167,7 +165,7 @@ class VisibilityJob(CameraJob):
             return self.rows_of(frames)
         if self._unreported is not None:
             self._unreported.append(series["visibility"])
-        return series, {}
+        return series
 
     def fog_changes(self, batch: Batch) -> list[FogChange]:
         """Give the onsets and clearances since the last call. Only the first reads the result."""
@@ -186,10 +184,17 @@ class VisibilityJob(CameraJob):
         items = sorted({item.path: item for item in items}.values(), key=lambda item: item.order)
         chosen = [items[at] for at in sample_evenly(np.arange(len(items)), SAMPLE_SIZE)]
         recordings = []
-        for _, get_recording in self.footage.open(list(filter(self.footage.is_present, chosen))):
+        for _, get_recording in self.footage.open(list(filter(None, map(self.reopened, chosen)))):
             try:
                 recordings.append(get_recording())
             except FileError:  # it is named when its own turn comes
                 continue
         recordings = [rec for rec in recordings if rec.shape == recordings[-1].shape]
         return self.footage.join(recordings) if recordings else None
+
+
+def _has_more_to_learn(done: list[Input], new: list[Input]) -> bool:
+    """Say whether the earlier rows rest on too small a part of the record that there now is."""
+    frame_count = sum(item.frames[1] - item.frames[0] for item in done[:_FRAMES_TO_LEARN])
+    passes_power_of_two = (len(done) + len(new)).bit_length() > len(done).bit_length()
+    return frame_count < _FRAMES_TO_LEARN or passes_power_of_two

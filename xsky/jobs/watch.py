@@ -12,6 +12,7 @@ from xsky.io.arrivals import Arrivals
 from xsky.jobs.inputs import exists
 from xsky.jobs.job import Job, MisfitError
 from xsky.jobs.runner import Batch, Runner
+from xsky.jobs.spares import Spares
 
 #: Seconds between two looks at a folder.
 DEFAULT_INTERVAL = 2.0
@@ -50,11 +51,14 @@ def watch_steps(job: Job, output: PathLike, *, overwrite: bool = False) -> Gener
     named: list[FileError] = []
     is_error_waiting = False
     with Runner(job, output, overwrite=overwrite) as runner:
+        job.may_start_afresh = True
+        job.spares = Spares(runner.output)
         while True:
             with collecting_left_out() as new_errors:
                 paths = arrivals.ready()
             batch = None
             if paths or job.has_other_inputs:
+                paths = job.with_companions(paths)
                 for path in paths:
                     errors.pop(without_secrets(path), None)
                 batch = runner.run(paths)

@@ -13,10 +13,10 @@ from xsky.io.growing.table import CsvResult
 _FORMATS: dict[str, type[Result]] = {".csv": CsvResult, ".nc": NetcdfResult, ".zarr": ZarrResult}
 
 
-def open_result(path: Path, dim: str, *, afresh: bool = False) -> Result:
+def open_result(path: Path, dim: str, *, afresh: bool, in_time_order: bool) -> Result:
     """Open a result along `dim`, in the format that its name says. It need not exist yet.
 
     With `afresh` it opens empty, and its first commit replaces what is at `path`.
     """
     recover_abandoned(path)  # or a store that a killed writer had moved aside would seem absent
-    return _FORMATS[path.suffix.lower()](path, dim, afresh=afresh)
+    return _FORMATS[path.suffix.lower()](path, dim, afresh=afresh, in_time_order=in_time_order)

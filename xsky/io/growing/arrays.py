@@ -1,13 +1,11 @@
 """NetCDF files and Zarr stores that grow along one dimension."""
 
-import json
 import warnings
 from abc import abstractmethod
 from contextlib import closing
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile
 
 import numpy as np
 import pandas as pd
@@ -21,7 +19,7 @@ from xsky.core.cf import describe_time
 from xsky.core.durations import to_nanoseconds
 from xsky.core.outputs import MADE_WITH, ROW_ID
 from xsky.core.types import Indices
-from xsky.io.growing.result import Result
+from xsky.io.growing.result import LAST_ROWS, Result
 from xsky.io.growing.rows import to_cells
 from xsky.io.lazy import check_heaps
 from xsky.io.paths import reading
@@ -32,9 +30,6 @@ _REMEDY = "Restore it from a copy, or write to another name."
 _CHUNK_ROWS = 1024
 #: The parts of an encoding that say what the stored numbers mean.
 _MEANING = ("dtype", "units", "calendar", "_FillValue", "scale_factor", "add_offset")
-#: In a Zarr store: the rows that are being written over earlier ones, until that is done.
-_UNFINISHED = ".xsky-unfinished.npz"
-_POSITIONS = "positions of the rows"
 _TEXT = np.dtype(object, metadata={"element_type": str})
 
 
@@ -46,8 +41,8 @@ class _ArrayResult(Result):
     _encodings: dict[str, dict[str, Any]] | None = None
 
     @abstractmethod
-    def _open(self) -> xr.Dataset:
-        """Open the rows that have been written, without Dask."""
+    def _open(self, *, committed: bool = False) -> xr.Dataset:
+        """Open the rows that have been written, or only those `committed`, without Dask."""
 
     def stored(self) -> xr.Dataset:
         """Give the rows that have been written. Maps are not read until they are needed."""
@@ -59,12 +54,13 @@ class _ArrayResult(Result):
     def read(self) -> xr.Dataset:
         """Open the result. A table is loaded, and maps are lazy."""
         with reading(self.path, _REMEDY):
-            ds = self._open()
+            ds = self._open(committed=True)
             is_table = all(variable.ndim <= 1 for variable in ds.variables.values())
             if is_table:
                 ds.load().close()
         ds = ds.drop_vars(ROW_ID, errors="ignore")
-        ds.attrs.pop(MADE_WITH, None)
+        for name in MADE_WITH, LAST_ROWS:
+            ds.attrs.pop(name, None)
         return ds if is_table else self._chunked(ds)
 
     def cells(self, positions: Indices) -> pd.DataFrame:
@@ -81,7 +77,9 @@ class _ArrayResult(Result):
         self.made_with = str(ds.attrs.get(MADE_WITH, ""))
         if "time" in ds.variables and ds["time"].dims == (self.dim,):
             self.times = to_nanoseconds(ds["time"])
-            self.ids = ds[ROW_ID].to_numpy().tolist() if ROW_ID in ds else [""] * len(self.times)
+            ids = ds[ROW_ID].to_numpy() if ROW_ID in ds else [""] * len(self.times)
+            self.ids = [str(text) for text in ids]
+            self._last_rows = str(ds.attrs.get(LAST_ROWS, ""))
         self._find_encodings()
         self._forget()
 
@@ -124,9 +122,8 @@ class _ArrayResult(Result):
             return encode_cf_variable(plain, name=name)
 
     def _encoded_values(self, rows: xr.Dataset) -> dict[str, NDArray[Any]]:
-        """Encode the variables along the dimension. The ids come last, to be written last."""
+        """Encode the variables along the dimension."""
         names = [str(name) for name, values in rows.variables.items() if self.dim in values.dims]
-        names.sort(key=lambda name: name == ROW_ID)
         return {name: self._encode(name, rows.variables[name]).to_numpy() for name in names}
 
     def _joined(self) -> xr.Dataset:
@@ -178,8 +175,8 @@ class NetcdfResult(_ArrayResult):
 
     _is_unlimited = True
 
-    def _open(self) -> xr.Dataset:
-        path = self._copy or self.path
+    def _open(self, *, committed: bool = False) -> xr.Dataset:
+        path = self.path if committed else self._copy or self.path
         check_heaps(path)
         ds = xr.open_dataset(path, engine="netcdf4", cache=False)
         self._is_unlimited = self.dim in ds.encoding.get("unlimited_dims", ())
@@ -196,6 +193,8 @@ class NetcdfResult(_ArrayResult):
             file = store.ds
             with store.lock:  # HDF5 cannot be used by two threads at once
                 file.set_auto_maskandscale(False)
+                if LAST_ROWS in rows.attrs:
+                    file.setncattr(LAST_ROWS, rows.attrs[LAST_ROWS])
                 for name, values in encoded.items():
                     for target, source in _runs(positions):
                         file.variables[name][target] = values[source]
@@ -210,97 +209,52 @@ class NetcdfResult(_ArrayResult):
 
 
 class ZarrResult(_ArrayResult):
-    """A Zarr store. Readers see new rows only once the root's consolidated metadata has them."""
+    """A Zarr store. What is written waits beside it until the commit."""
 
-    def _open(self) -> xr.Dataset:
-        return xr.open_dataset(self.path, engine="zarr", consolidated=False, cache=False)
+    def __init__(self, path: Path, dim: str, *, afresh: bool, in_time_order: bool) -> None:
+        from xsky.io.growing.staging import StagedStore
 
-    def _arrays(self) -> dict[str, Any]:
-        """Open the arrays along the dimension."""
-        import zarr
+        self._store = StagedStore(path)
+        self._store.recover()
+        super().__init__(path, dim, afresh=afresh, in_time_order=in_time_order)
 
-        group = zarr.open_group(self.path, mode="r+", use_consolidated=False)
-        return {
-            name: array
-            for name, array in group.arrays()
-            if self.dim in (getattr(array.metadata, "dimension_names", None) or ())
-        }
+    def close(self) -> None:
+        """Drop what has not been committed."""
+        super().close()
+        self._store.recover()
 
-    def _resize(self, array: Any, length: int) -> None:
-        sizes = zip(array.metadata.dimension_names, array.shape, strict=True)
-        shape = tuple(length if dim == self.dim else size for dim, size in sizes)
-        if shape != array.shape:
-            array.resize(shape)
-
-    def _load(self) -> None:
-        with reading(self.path, _REMEDY):
-            self._finish_killed_write()
-            committed = _committed_length(self.path)
-            arrays = self._arrays()
-            # The ids are written last, so a killed writer may have left other arrays longer.
-            if ROW_ID in arrays and arrays[ROW_ID].shape[0] >= (committed or 0):
-                for array in arrays.values():
-                    self._resize(array, arrays[ROW_ID].shape[0])
-        super()._load()
-        self.is_changed = len(self.ids) != committed
+    def _open(self, *, committed: bool = False) -> xr.Dataset:
+        store: Any = self.path if committed else self._store
+        return xr.open_dataset(store, engine="zarr", consolidated=False, cache=False)
 
     def _write(self, positions: Indices, rows: xr.Dataset) -> None:
+        import zarr
+
         encoded = self._encoded_values(rows)
         self._forget()
-        arrays = self._arrays()
-        unfinished = self.path / _UNFINISHED
-        if positions[0] < arrays[ROW_ID].shape[0]:
-            # A kill must not leave a map with some new variables and some old ones.
-            plain: dict[str, Any] = {
-                name: np.array(values.tolist(), str) if values.dtype.kind in "OT" else values
-                for name, values in encoded.items()
-            }
-            np.savez(unfinished, allow_pickle=False, **plain, **{_POSITIONS: positions})
-        self._put(arrays, positions, encoded)
-        unfinished.unlink(missing_ok=True)
-
-    def _finish_killed_write(self) -> None:
-        unfinished = self.path / _UNFINISHED
-        if not unfinished.exists():
-            return
-        try:
-            with unfinished.open("rb") as file:
-                encoded = dict(np.load(file, allow_pickle=False))
-            positions = encoded.pop(_POSITIONS)
-        except (BadZipFile, EOFError, KeyError, ValueError):
-            pass  # the kill came while this file was saved, so no array has been touched
-        else:
-            with warnings.catch_warnings():
-                warnings.filterwarnings("ignore", f"Object at {_UNFINISHED}")
-                self._put(self._arrays(), positions, encoded)
-        unfinished.unlink()
-
-    def _put(
-        self, arrays: dict[str, Any], positions: Indices, encoded: dict[str, NDArray[Any]]
-    ) -> None:
-        length = max(int(positions[-1]) + 1, arrays[ROW_ID].shape[0])
-        for name in arrays.keys() - encoded.keys():  # the user's own variables
-            self._resize(arrays[name], length)
-        for name, values in encoded.items():
-            self._resize(arrays[name], length)
-            for target, source in _runs(positions):
-                arrays[name][target] = values[source]
+        group = zarr.open_group(self._store, mode="r+", use_consolidated=False)
+        if LAST_ROWS in rows.attrs:
+            group.attrs[LAST_ROWS] = rows.attrs[LAST_ROWS]
+        for name, array in group.arrays():  # the user's own variables grow too
+            dims = getattr(array.metadata, "dimension_names", None) or ()
+            shape = list(array.shape)
+            if self.dim in dims and shape[dims.index(self.dim)] <= positions[-1]:
+                shape[dims.index(self.dim)] = int(positions[-1]) + 1
+                array.resize(tuple(shape))
+            if name in encoded:
+                for target, source in _runs(positions):
+                    array[target] = encoded[name][source]
 
     def _rewrite(self, rows: xr.Dataset) -> None:
         with replacing(self.path) as scratch:
             save(self._prepared(rows, "chunks"), scratch)
+        self._store.recover()
         self._forget()
         self._encodings = None
 
     def _publish(self) -> None:
-        consolidate(self.path)
-
-
-def _committed_length(path: Path) -> int | None:
-    """Give the number of rows that the consolidated metadata has, if there is any."""
-    root = json.loads((path / "zarr.json").read_bytes())
-    arrays = (root.get("consolidated_metadata") or {}).get("metadata", {})
-    return int(arrays["time"]["shape"][0]) if "time" in arrays else None
+        consolidate(self._store)
+        self._store.publish()
 
 
 def _runs(positions: Indices) -> list[tuple[slice, slice]]:

@@ -15,12 +15,15 @@ from xsky.core.atomic import replacing, writing_to
 from xsky.core.errors import FileError
 from xsky.core.outputs import MADE_WITH, OVERWRITE_REMEDY, ROW_ID
 from xsky.core.types import Indices, Nanoseconds
+from xsky.io.growing.links import SEPARATOR, find_deletions, last_times, links_of
 from xsky.io.growing.rows import RowId
 
 #: Stands for a time that cannot be read.
 NO_TIME = np.iinfo(np.int64).min
 #: In place of a row's position, where there is no such row.
 NO_ROW = -1
+#: The attribute of NetCDF and Zarr that has the times of the last rows that were written.
+LAST_ROWS = "last_rows"
 
 
 class Result(ABC):
@@ -35,11 +38,14 @@ class Result(ABC):
         The settings that made the result. It is empty if they are not recorded.
     ids, times, is_kept
         For each position: the text of its `RowId`, its time, and whether it is still wanted.
+    deleted
+        The rows that were written and that a user has deleted, as far as the other rows show.
     """
 
-    def __init__(self, path: Path, dim: str, *, afresh: bool) -> None:
+    def __init__(self, path: Path, dim: str, *, afresh: bool, in_time_order: bool) -> None:
         self.path = path
         self.dim = dim
+        self.in_time_order = in_time_order
         self.made_with = ""
         self.ids: list[str] = []
         self.times: Nanoseconds = np.zeros(0, np.int64)
@@ -51,8 +57,12 @@ class Result(ABC):
         self._open_files = ExitStack()
         self._copy: Path | None = None
         self._known_stamp = self._stamp()
+        self._last_rows = ""
         if self.exists:
             self._load()
+        parts = [text.partition(SEPARATOR) for text in self.ids]
+        self.ids = [row_id for row_id, _, _ in parts]
+        self.deleted = find_deletions(self.times, [links for _, _, links in parts], self._last_rows)
         self.is_kept = np.ones(len(self.ids), bool)
 
     # What each format provides
@@ -71,7 +81,7 @@ class Result(ABC):
 
     @abstractmethod
     def _load(self) -> None:
-        """Set `made_with`, `ids` and `times` from the file."""
+        """Set `made_with`, `ids`, `times` and `_last_rows` from the file."""
 
     @abstractmethod
     def _to_stored(self, rows: xr.Dataset) -> xr.Dataset:
@@ -83,7 +93,7 @@ class Result(ABC):
 
     @abstractmethod
     def _write(self, positions: Indices, rows: xr.Dataset) -> None:
-        """Write rows at ascending positions. Those past the end are hidden until `_publish`."""
+        """Write rows at ascending positions. They are hidden until `_publish`."""
 
     @abstractmethod
     def _rewrite(self, rows: xr.Dataset) -> None:
@@ -118,12 +128,29 @@ class Result(ABC):
         self.is_kept[positions] = False
         self.is_changed |= len(positions) > 0
 
+    def rename(self, ids: dict[int, RowId]) -> None:
+        """Give new ids to the rows at some positions."""
+        if not ids:
+            return
+        positions = np.array(sorted(ids))
+        for position, row_id in ids.items():
+            self.ids[position] = str(row_id)
+        rows = self._with_ids(
+            xr.Dataset(), [self.ids[at] for at in positions], self.times[positions]
+        )
+        if self.exists and not self._waiting and self._can_write(rows):
+            with writing_to(self.path):
+                self._write(positions, rows)
+        else:
+            self._must_rewrite = True
+        self.is_changed = True
+
     def add(self, rows: xr.Dataset, ids: list[RowId], replaced: Indices) -> None:
         """Add rows. Each may replace a row, and then takes the user's own variables from it."""
         is_maps = any(variable.ndim > 1 for variable in rows.variables.values())
         texts = [str(row_id) for row_id in ids]
-        row_ids = xr.Variable(self.dim, np.array(texts, object), {"long_name": "id of the row"})
-        rows = self._to_stored(rows.assign_coords({ROW_ID: row_ids}))
+        times = np.array([row_id.time for row_id in ids], np.int64)
+        rows = self._to_stored(self._with_ids(rows, texts, times))
         is_replacing = replaced != NO_ROW
         is_written_now = is_maps and not self._waiting and self._can_write(rows)
         is_added = ~is_replacing if is_written_now else np.ones(len(ids), bool)
@@ -139,7 +166,6 @@ class Result(ABC):
                 rows = self._with_user_variables(rows, replaced)
             self._waiting.append(rows)
             self.remove(replaced[is_replacing])
-        times = np.array([row_id.time for row_id in ids], np.int64)
         self.times = np.concatenate([self.times, times[is_added]])
         self.is_kept = np.concatenate([self.is_kept, is_added[is_added]])
         self.ids += [""] * int(is_added.sum())
@@ -163,12 +189,10 @@ class Result(ABC):
             if not (fits and stored[dim].variable.equals(rows[dim].variable)):
                 raise FileError(self.path, f"it has another grid along {dim}", OVERWRITE_REMEDY)
 
-    def commit(
-        self, *, in_time_order: bool, edit: Callable[[xr.Dataset], xr.Dataset] | None = None
-    ) -> None:
+    def commit(self, edit: Callable[[xr.Dataset], xr.Dataset] | None = None) -> None:
         """Make every change visible at once. `edit` may change the rows, once they are in order."""
         order = np.flatnonzero(self.is_kept)
-        if in_time_order:
+        if self.in_time_order:
             # A row with no readable time stays after the row before it.
             times = self.times[order]
             has_time = np.where(times != NO_TIME, np.arange(len(times)), 0)
@@ -183,9 +207,10 @@ class Result(ABC):
                     end += rows.sizes[self.dim]
             else:
                 rows = self._joined().isel({self.dim: order})
+                ids, times = [self.ids[position] for position in order], self.times[order]
+                rows = self._with_ids(rows, ids, times)
                 self._rewrite(edit(rows) if edit else rows)
-                self.ids = [self.ids[position] for position in order]
-                self.times = self.times[order]
+                self.ids, self.times = ids, times
             self._publish()
         self.is_kept = np.ones(len(self.ids), bool)
         self._waiting = []
@@ -199,6 +224,21 @@ class Result(ABC):
         self._open_files.__exit__(GeneratorExit, GeneratorExit(), None)
 
     # Helpers
+
+    def _with_ids(self, rows: xr.Dataset, ids: list[str], times: Nanoseconds) -> xr.Dataset:
+        """Give rows their ids, each with its links to the rows before it."""
+        if self.in_time_order:
+            deleted = np.fromiter(self.deleted.times, np.int64)
+            written = np.sort(np.concatenate([self.times[self.is_kept], deleted, times]))
+            written = written[written != np.append(NO_TIME, written[:-1])]  # each time once
+            links = links_of(times.tolist(), written)
+            ids = [
+                f"{text}{SEPARATOR}{link}" if text and link else text
+                for text, link in zip(ids, links, strict=True)
+            ]
+            rows = rows.assign_attrs({LAST_ROWS: last_times(written)})
+        row_ids = xr.Variable(self.dim, np.array(ids, object), {"long_name": "id of the row"})
+        return rows.assign_coords({ROW_ID: row_ids})
 
     def _working_copy(self) -> Path:
         """Give a copy of the file, which replaces it at the next commit."""

@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 import pandas as pd
 import xarray as xr
 
+from xsky.io.growing.links import SEPARATOR
 from xsky.io.results import to_table
 
 #: How a spreadsheet saves a time: "30:01.6", with no date or hour; or any date and then "21:30".
@@ -35,6 +36,7 @@ class RowId(NamedTuple):
     #: In nanoseconds. A spreadsheet may round the table's times, but it leaves this one alone.
     time: int
     #: Of a table row's cells as xsky wrote them, to tell whether a user has edited them since.
+    #: For a map it is of the reports in its window, to tell whether it must be made again.
     checksum: str = ""
     #: Nanoseconds from `time` to the row's ``end_time``, if it has one.
     duration: int = 0
@@ -46,7 +48,7 @@ class RowId(NamedTuple):
     def parse(cls, text: str) -> Self | None:
         """Read an id. A row that a user added, or that version 0.1.0 wrote, has none."""
         try:
-            digests, time, duration, checksum = text.split("_")
+            digests, time, duration, checksum = text.partition(SEPARATOR)[0].split("_")
             return cls(tuple(digests.split("+")), int(time), checksum, int(duration))
         except (AttributeError, ValueError):
             return None

@@ -33,14 +33,14 @@ _WHOLE_SECOND = r"(\d\d:\d\d:\d\d)$"
 class CsvResult(Result):
     """A table. It keeps the separator, headings and encoding with which a spreadsheet saved it."""
 
-    def __init__(self, path: Path, dim: str, *, afresh: bool) -> None:
+    def __init__(self, path: Path, dim: str, *, afresh: bool, in_time_order: bool) -> None:
         self._parts: list[pd.DataFrame] = []
         #: Each column's heading in the file, by its name in lower case.
         self._headings: dict[str, str] = {}
         self._separator = ","
         self._encoding = CSV_ENCODING
         self._has_decimal_commas = False
-        super().__init__(path, dim, afresh=afresh)
+        super().__init__(path, dim, afresh=afresh, in_time_order=in_time_order)
 
     def stored(self) -> xr.Dataset:
         """Give the rows that have been written, as text."""
@@ -120,7 +120,7 @@ class CsvResult(Result):
         return self._as_dataset(table)
 
     def _can_write(self, rows: xr.Dataset) -> bool:
-        if self.dim == _COUNTER:
+        if self.dim == _COUNTER or "time" not in rows:  # lines can only be added, and whole
             return False
         has_columns = rows.variables.keys() <= set(self._parts[0].columns)
         return has_columns and ("." in rows["time"].item(0)) == self._has_fractions()
@@ -170,7 +170,14 @@ class CsvResult(Result):
 
     def _as_table(self, rows: xr.Dataset) -> pd.DataFrame:
         """Make a table with the file's columns first, and then any new ones."""
-        known = [*(self._parts[0].columns if self._parts else ()), self.dim, *rows.variables]
+        own = [name for name in rows.variables if name not in (ROW_ID, MADE_WITH)]
+        known = [
+            *(self._parts[0].columns if self._parts else ()),
+            self.dim,
+            *own,
+            ROW_ID,
+            MADE_WITH,
+        ]
         names = [name for name in dict.fromkeys(known) if name in rows.variables]
         return pd.DataFrame({name: rows.variables[name].to_numpy() for name in names}, dtype=object)
 
