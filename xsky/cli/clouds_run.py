@@ -81,7 +81,7 @@ def run(
             job, results, watch=watch, label="Finding clouds", show=lambda it: show(it.data)
         )
     else:
-        show(job.all_clouds())
+        show(running.in_period(job.all_clouds(), span))
 
 
 def write_picture(clouds: xr.Dataset, path: Path) -> None:

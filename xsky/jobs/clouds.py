@@ -173,19 +173,19 @@ class CloudsJob(Job):
         ]
 
     def all_clouds(self) -> xr.Dataset:
-        """Give the lazy clouds of every scan in the period, to draw them without saving them."""
-        return self.clouds_of([item.path for item in self.find(None)], self._period)
+        """Give the lazy clouds of the scans, to draw them without saving them."""
+        return self.clouds_of([item.path for item in self.find(None)])
 
     def _satpy_scans(self) -> list[list[str]]:
         """Sort the files that the reader knows into scans, by their names."""
         scans = group_files(list(list_files(self.sources)), str(self._reader))
         return [[normalise(file) for file in files] for files in scans]
 
-    def clouds_of(self, paths: list[str], period: PeriodLike | None = None) -> xr.Dataset:
+    def clouds_of(self, paths: list[str]) -> xr.Dataset:
         """Give the lazy clouds of some files."""
         era5 = open_era5(self._era5) if self._era5 else None
         stations = open_stations(self._stations) if self._stations else None
-        scene = open_scans(paths, reader=self._reader, grid=self._grid, period=period)
+        scene = open_scans(paths, reader=self._reader, grid=self._grid)
         return cloud_params(
             scene, era5=era5, stations=stations, model=self._model, parallax=self._parallax
         )
@@ -238,14 +238,14 @@ class CloudsJob(Job):
             }
             try:
                 clouds = self.clouds_of(list(files))
-            except XskyError as error:
-                if isinstance(error, FileError) and error.path not in files:
+            except FileError as error:
+                if error.path not in files:
                     raise
+                leave_out(error)
+                continue
+            except XskyError as error:
                 remedy = "Check that all the files of its scan are there."
-                is_named = isinstance(error, FileError)
-                leave_out(
-                    error if is_named else FileError(paths[0], str(error).rstrip("."), remedy)
-                )
+                leave_out(FileError(paths[0], str(error).rstrip("."), remedy))
                 continue
             times = to_nanoseconds(clouds["time"])
             in_period = period.of(times)

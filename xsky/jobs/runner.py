@@ -25,7 +25,7 @@ from xsky.core.errors import (
 )
 from xsky.core.outputs import OVERWRITE_REMEDY, may_overwrite, protecting
 from xsky.core.types import PathLike, ProgressCallback, ignore_progress
-from xsky.io.growing import open_result
+from xsky.io.growing import open_result, recover_result
 from xsky.io.growing.replaced import set_aside
 from xsky.io.growing.result import NO_ROW, Result
 from xsky.io.paths import normalise
@@ -274,6 +274,7 @@ class Runner(ExitStack):
             self._result.close()
         else:
             self._lock()
+            recover_result(self.output)
         self._result = result = open_result(
             self.output, self.job.dim, afresh=self._afresh, in_time_order=self.job.in_time_order
         )

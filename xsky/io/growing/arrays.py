@@ -215,7 +215,6 @@ class ZarrResult(_ArrayResult):
         from xsky.io.growing.staging import StagedStore
 
         self._store = StagedStore(path)
-        self._store.recover()
         super().__init__(path, dim, afresh=afresh, in_time_order=in_time_order)
 
     def close(self) -> None:
