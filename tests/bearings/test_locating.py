@@ -12,6 +12,7 @@ import xsky
 from xsky import XskyError, XskyWarning
 from xsky.cli import app
 from xsky.io.results import write_result
+from xsky.lightning.locate import coincidence
 from xsky.simulate.stations import record_strikes
 
 EARTH = Geod(ellps="WGS84")
@@ -108,6 +109,23 @@ def test_whole_seconds_and_flashes_that_the_network_missed():
     np.testing.assert_array_equal(matched.stroke_index[::3], np.arange(67))
     assert matched.stroke_count.sum() == matched["range"].count() == 67
     np.testing.assert_allclose(matched.clock_offset, 7, atol=0.2)
+
+
+def test_a_sample_of_flashes_gives_the_offset_that_all_give(monkeypatch):
+    strokes = storm(1500, every=1)
+    strokes = strokes.assign_coords(time=strokes.time.dt.floor("s"))
+    events = seen(storm(1500, every=1), offset=-33.3)
+    moved = seen(storm(1500, every=1), site=EAST, offset=-33.3)
+    events = xr.concat(
+        [events.isel(event=slice(0, None, 4)), moved.isel(event=slice(2, None, 4))],
+        "event",
+        coords="different",
+        compat="equals",
+    )
+    from_sample = events.sky.match_strokes(strokes)
+    assert from_sample["range"].notnull().all()
+    monkeypatch.setattr(coincidence, "_SAMPLE_FLASHES", 10**6)
+    xr.testing.assert_identical(events.sky.match_strokes(strokes), from_sample)
 
 
 def test_other_storms_are_hardly_ever_matched():

@@ -6,6 +6,7 @@ Each flash "votes" for every offset at which it would coincide with something on
 The offset with the most votes wins, if chance is unlikely to give that many.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -19,9 +20,16 @@ from xsky.core.types import Floats, Indices
 _SIGNIFICANCE = 0.01  # the usual 1% level: the highest probability that an offset is due to chance
 _STEADY_PERIOD = 1200.0  # seconds in which a clock drifts by less than a frame; a rule of thumb
 MAX_PAIRS = 50_000_000  # the limit on pairs to compare, which bounds memory
+# In a dense storm, a few flashes are enough to find the offset roughly. All of them then vote only
+# on the offsets nearby. These are rules of thumb.
+_SAMPLE_FLASHES = 40
+_SAMPLE_SIGNIFICANCE_SHARE = 0.1  # of the usual level, since a sample is one more test
+_ROUGH_OFFSET_ERROR = 1.0  # seconds; some networks give only whole seconds
+
+_Numbers = NDArray[np.number]
 
 
-def pairs_within(times: Floats, low: Floats, high: Floats) -> tuple[Indices, Indices]:
+def pairs_within(times: _Numbers, low: _Numbers, high: _Numbers) -> tuple[Indices, Indices]:
     """Pair each interval from `low` to `high` with each of the ascending `times` in it.
 
     Examples
@@ -31,6 +39,16 @@ def pairs_within(times: Floats, low: Floats, high: Floats) -> tuple[Indices, Ind
     >>> pairs_within(np.array([1, 2, 5]), low=np.array([0, 4]), high=np.array([2, 9]))
     (array([0, 0, 1]), array([0, 1, 2]))
     """
+    first, counts = count_within(times, low, high)
+    interval = np.repeat(np.arange(len(low)), counts)
+    # An interval's pairs are consecutive, and so are its times: one shift maps each to the other.
+    first_pair = counts.cumsum() - counts
+    shift = first - first_pair
+    return interval, np.arange(len(interval)) + shift[interval]
+
+
+def count_within(times: _Numbers, low: _Numbers, high: _Numbers) -> tuple[Indices, Indices]:
+    """Give the index of each interval's first time, and how many it holds. Too many are refused."""
     first = times.searchsorted(low)
     stop = times.searchsorted(high, "right")
     counts = np.maximum(stop - first, 0)
@@ -39,11 +57,7 @@ def pairs_within(times: Floats, low: Floats, high: Floats) -> tuple[Indices, Ind
             f"There are {counts.sum():,} pairs of times to compare, and the limit is "
             f"{MAX_PAIRS:,}. Lower max_offset=, or work on a day at a time."
         )
-    interval = np.repeat(np.arange(len(low)), counts)
-    # An interval's pairs are consecutive, and so are its times: one shift maps each to the other.
-    first_pair = counts.cumsum() - counts
-    shift = first - first_pair
-    return interval, np.arange(len(interval)) + shift[interval]
+    return first, counts
 
 
 class _Votes(NamedTuple):
@@ -76,8 +90,29 @@ class CandidatePairs:
         offset = offsets[self.flash]
         return (self.low <= offset) & (offset <= self.high)
 
+    def of_flashes(self, flashes: Indices, lowest: float, highest: float) -> "CandidatePairs":
+        """Give the pairs of some flashes, at any offset. `flash` must be ascending.
 
-def estimate_offsets(pairs: CandidatePairs, start: Floats, max_offset: float) -> Floats:
+        This is a `PairFinder` for pairs that are all known already.
+        """
+        _, rows = pairs_within(self.flash, low=flashes, high=flashes)
+        return self[rows]
+
+
+#: Takes some flashes, and the lowest and highest offset. Gives all their pairs that coincide at an
+#: offset between those, and maybe others.
+PairFinder = Callable[[Indices, float, float], CandidatePairs]
+
+
+class _Peak(NamedTuple):
+    """The offsets that have the most votes, and how many that is."""
+
+    low: float
+    high: float
+    votes: int
+
+
+def estimate_offsets(find_pairs: PairFinder, start: Floats, max_offset: float) -> Floats:
     """Estimate the offset at each flash, which begins at `start`; all NaN if it cannot be found.
 
     Clocks drift and are reset, so the period is split in two again and again. A flash gets the
@@ -87,17 +122,17 @@ def estimate_offsets(pairs: CandidatePairs, start: Floats, max_offset: float) ->
     order = np.argsort(start, kind="stable")
     times = start[order]
     offsets = np.full(len(times), np.nan)  # in the order of `times`
-    pairs = pairs[(pairs.low <= max_offset) & (pairs.high >= -max_offset)]
-    pairs = pairs[np.argsort(start[pairs.flash], kind="stable")]
-    pair_times = start[pairs.flash]
+
+    def pairs_of(flashes: Indices, lowest: float, highest: float) -> CandidatePairs:
+        lowest, highest = max(lowest, -max_offset), min(highest, max_offset)
+        pairs = find_pairs(flashes, lowest, highest)
+        return pairs[(pairs.low <= highest) & (pairs.high >= lowest)]
 
     def estimate_part(first: int, stop: int) -> None:
         """Fill in ``offsets[first:stop]``, from its halves if possible and else as a whole."""
-        begin, end = times[first], times[stop - 1]
-        part = pairs[pair_times.searchsorted(begin) : pair_times.searchsorted(end, "right")]
-        if len(part) < 2:
+        if stop - first < 2:
             return
-        if end - begin > _STEADY_PERIOD:
+        if times[stop - 1] - times[first] > _STEADY_PERIOD:
             split = first + _best_split(times[first:stop])
             estimate_part(first, split)
             estimate_part(split, stop)
@@ -105,12 +140,12 @@ def estimate_offsets(pairs: CandidatePairs, start: Floats, max_offset: float) ->
         if unknown.size:
             # Many parts are tested, so each needs a stricter level, or some would pass by chance.
             significance = _SIGNIFICANCE * (stop - first) / len(times)
-            offsets[unknown] = _best_offset(part, max_offset, significance)
+            offsets[unknown] = _steady_offset(pairs_of, order[first:stop], max_offset, significance)
 
-    if len(times):
-        estimate_part(0, len(times))
+    estimate_part(0, len(times))
     known = np.flatnonzero(~np.isnan(offsets))
     if not known.size:
+        pairs = pairs_of(order, -max_offset, max_offset)
         return np.full(len(times), 0.0 if _clocks_agree(pairs, max_offset) else np.nan)
     nearest = np.interp(times, times[known], range(len(known))).round().astype(int)
     offsets = offsets[known[nearest]]
@@ -124,31 +159,54 @@ def _best_split(times: Floats) -> int:
     return 1 + int((gaps * shorter_side).argmax())
 
 
+def _steady_offset(
+    find_pairs: PairFinder, flashes: Indices, max_offset: float, significance: float
+) -> float:
+    """Find one offset for all of `flashes`, from a sample of them first if they are many."""
+    step = len(flashes) // _SAMPLE_FLASHES
+    if step > 1:
+        sample = find_pairs(flashes[::step], -max_offset, max_offset)
+        rough = _best_offset(sample, max_offset, _SAMPLE_SIGNIFICANCE_SHARE * significance)
+        if not np.isnan(rough):
+            near = find_pairs(flashes, rough - _ROUGH_OFFSET_ERROR, rough + _ROUGH_OFFSET_ERROR)
+            return _offset_in_peak(near, _highest_peak(_votes_of(near, max_offset)))
+    return _best_offset(find_pairs(flashes, -max_offset, max_offset), max_offset, significance)
+
+
 def _best_offset(pairs: CandidatePairs, max_offset: float, significance: float) -> float:
     """Find the offset at which most flashes have a partner; NaN if chance could explain it."""
+    if len(pairs) < 2:
+        return np.nan
     votes = _votes_of(pairs, max_offset)
+    peak = _highest_peak(votes)
+    if peak.votes < 2:
+        return np.nan
+    # Some offset suits any one flash, so the first vote is no evidence. And a peak could have
+    # begun at any of the intervals, which multiplies the probability.
+    expected = _votes_by_chance(pairs, votes, peak.votes, max_offset)
+    if len(votes.low) * _poisson_at_least(peak.votes - 1, expected) > significance:
+        return np.nan
+    return _offset_in_peak(pairs, peak)
+
+
+def _highest_peak(votes: _Votes) -> _Peak:
+    """Find the offsets with the most votes. Of equal peaks, take the one nearest to no offset."""
     # The count at an interval's low end is the intervals begun by then, less those already ended.
     lows, highs = np.sort(votes.low), np.sort(votes.high)
     ended = highs.searchsorted(lows)
     counts = np.arange(1, len(lows) + 1) - ended
     tied = np.flatnonzero(counts == counts.max())
-    peak = tied[abs(lows[tied]).argmin()]  # of equal peaks, take the one nearest to no offset
-    count = counts[peak]
-    if count < 2:
-        return np.nan
-    # Some offset suits any one flash, so the first vote is no evidence. And a peak could have
-    # begun at any of the intervals, which multiplies the probability.
-    expected = _votes_by_chance(pairs, votes, count, max_offset)
-    if len(lows) * _poisson_at_least(count - 1, expected) > significance:
-        return np.nan
+    peak = tied[abs(lows[tied]).argmin()]
+    return _Peak(low=lows[peak], high=highs[ended[peak]], votes=counts[peak])
 
-    # Within the peak, take the offset at which flashes typically begin with their first partner.
-    peak_low, peak_high = lows[peak], highs[ended[peak]]
-    middle = (peak_low + peak_high) / 2
+
+def _offset_in_peak(pairs: CandidatePairs, peak: _Peak) -> float:
+    """Give the offset in a peak at which flashes typically begin with their first partner."""
+    middle = (peak.low + peak.high) / 2
     coinciding = pairs[(pairs.low <= middle) & (middle <= pairs.high)]
     coinciding = coinciding[np.lexsort((-coinciding.onset, coinciding.flash))]
     _, first_partner = np.unique(coinciding.flash, return_index=True)
-    return float(np.clip(np.median(coinciding.onset[first_partner]), peak_low, peak_high))
+    return float(np.clip(np.median(coinciding.onset[first_partner]), peak.low, peak.high))
 
 
 def _clocks_agree(pairs: CandidatePairs, max_offset: float) -> bool:

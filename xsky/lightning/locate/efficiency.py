@@ -19,7 +19,8 @@ from xsky.core.geodesy import geodesic
 from xsky.core.types import Floats, PathLike
 from xsky.lightning.locate.coverage import Spans, in_view
 from xsky.lightning.locate.flashes import Flashes, as_table, first_time, to_seconds
-from xsky.lightning.locate.strokes import check_matching, match_station, stroke_column
+from xsky.lightning.locate.pairing import stroke_column
+from xsky.lightning.locate.strokes import check_matching, match_station
 
 #: The edges of the classes of range, in metres, and of the size of the peak current, in kA.
 DEFAULT_RANGES = (0, 10e3, 20e3, 30e3, 50e3, 75e3, 100e3)

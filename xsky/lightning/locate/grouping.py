@@ -63,7 +63,7 @@ def group_flashes(
             onset=start[flash] - start[partner],
         )
         if max_offset:
-            offsets[new] = estimate_offsets(pairs, start[new], max_offset)
+            offsets[new] = estimate_offsets(pairs.of_flashes, start[new], max_offset)
         if np.isnan(offsets[new]).all():
             warnings.warn(
                 f"Too few flashes of {str(names[number])!r} coincide with those of "
