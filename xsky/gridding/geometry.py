@@ -1,23 +1,31 @@
 """Everything about a set of maps that does not depend on time."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
-from xsky.core.sphere import chord_from_arc, distance
+from xsky.core.sphere import distance
 from xsky.core.types import Floats, Indices
+from xsky.gridding.analysis import Analysis
 from xsky.gridding.cells import OUTSIDE, Interpolator, grid_positions, interpolator
+from xsky.gridding.deferred import Once
 from xsky.gridding.ground import Ground, Terrain
+from xsky.gridding.guess import GuessBlock
 from xsky.gridding.network import Network
 from xsky.gridding.observations import Sites
-from xsky.gridding.patches import Patches
+from xsky.gridding.probability import Neighbourhood
 from xsky.gridding.scheme import Scheme, choose_radii
 from xsky.gridding.snapshots import Snapshots
 from xsky.gridding.suspects import find_suspects
+from xsky.gridding.tiles import TILE_ROWS, Places, cosine_and_sine, count_tiles, to_tiles
+
+#: About how many values (points times maps) are computed at once. It suits the processor's cache.
+_STRIP_VALUES = 48_000
 
 
 @dataclass(frozen=True)
@@ -25,8 +33,8 @@ class Request:
     """The stations, and how to analyse them."""
 
     sites: Sites
-    #: Each site's flat index on the grid, or `OUTSIDE`.
-    cells: Indices
+    #: Gives `cells`, which the plain analysis does not need.
+    find_cells: Once
     #: The sites that report the variable regularly, and so set the network's spacing.
     regular_sites: Indices
     scheme: Scheme
@@ -36,9 +44,23 @@ class Request:
     guess_coords: xr.Dataset | None
 
     @property
+    def cells(self) -> Indices:
+        """Each site's flat index on the grid, or `OUTSIDE`."""
+        cells: Indices = self.find_cells()
+        return cells
+
+    @property
     def count_dtype(self) -> type[np.integer[Any]]:
         """The smallest type that can count the sites."""
-        return np.int16 if len(self.cells) <= np.iinfo(np.int16).max else np.int32
+        return np.int16 if len(self.sites.name) <= np.iinfo(np.int16).max else np.int32
+
+
+class Strip(NamedTuple):
+    """Some whole rows of a grid."""
+
+    rows: slice
+    shape: tuple[int, int]
+    places: Places
 
 
 class SiteGeometry:
@@ -47,10 +69,28 @@ class SiteGeometry:
     def __init__(self, request: Request) -> None:
         self.request = request
 
+    def analysis(self, snapshots: Snapshots, guess: Floats | None) -> Analysis:
+        """Fit the passes to some reports, given any first guess (station, time)."""
+        scheme = self.request.scheme
+        network = self.network(snapshots.sites, with_ground=scheme.terrain)
+        weights = self.believed_weights(snapshots) if scheme.screen else snapshots.weights
+        return Analysis(scheme, network, snapshots.values, weights, guess)
+
+    def neighbourhood(self, snapshots: Snapshots) -> Neighbourhood:
+        """Prepare some reports for the probability of fog."""
+        network = self.network(snapshots.sites, with_ground=self.request.has_terrain)
+        weights = self.believed_weights(snapshots)
+        return Neighbourhood(network, self.reach, snapshots.values, weights, snapshots.depression)
+
+    def guess_at_stations(self, guess: GuessBlock | None, snapshots: Snapshots) -> Floats | None:
+        """Read any first guess as (station, time)."""
+        return None if guess is None else guess.read(self.guess_to_sites).T[snapshots.sites]
+
     def network(self, sites: Indices, *, with_ground: bool) -> Network:
         """Return some of the sites as a network."""
-        ground = self.site_ground.take(sites) if with_ground and len(sites) else None
-        return Network(self.request.sites.points(sites), ground)
+        ground = self.site_ground.take(sites) if with_ground else None
+        all_sites = self.request.sites
+        return Network(all_sites.latitude[sites], all_sites.longitude[sites], ground)
 
     def suspects(self, snapshots: Snapshots) -> NDArray[np.bool_]:
         """Say which reports (station, time) are suspect."""
@@ -91,41 +131,42 @@ class Geometry(SiteGeometry):
     def __init__(self, request: Request, coords: xr.Dataset) -> None:
         super().__init__(request)
         self._latitude, self._longitude = grid_positions(coords)
-        min_chord = float(chord_from_arc(min(request.scheme.radii)))
-        self.patches = Patches.of_grid(self._latitude, self._longitude, min_chord=min_chord)
+        self.shape = np.broadcast_shapes(self._latitude.shape, self._longitude.shape)
         off_earth = np.isnan(self._latitude)
         #: Which grid points are off the Earth, or None if there are none.
         self.off_earth: NDArray[np.bool_] | None = off_earth if off_earth.any() else None
 
-    @cached_property
-    def site_offsets(self) -> Floats:
-        """Metres from each site to the grid point of its cell."""
-        sites, shape = self.request.sites, self.patches.shape
-        row, column = np.divmod(self.request.cells, shape[1])
-        metres = distance(
-            latitude=np.broadcast_to(self._latitude, shape)[row, column],
-            longitude=np.broadcast_to(self._longitude, shape)[row, column],
-            to_latitude=sites.latitude,
-            to_longitude=sites.longitude,
-        )
-        return metres.astype(np.float32)
+    def strips(self, time_count: int, *, with_ground: bool) -> Iterator[Strip]:
+        """Yield the grid a few rows at a time."""
+        row_count, column_count = self.shape
+        tile_rows_per_strip = max(_STRIP_VALUES // (time_count * column_count * TILE_ROWS), 1)
+        rows_per_strip = tile_rows_per_strip * TILE_ROWS
+        has_axes = self._longitude.shape != self.shape
+        east = to_tiles(cosine_and_sine(self._longitude)) if has_axes else np.empty(0)
+        for start in range(0, row_count, rows_per_strip):
+            rows = slice(start, start + rows_per_strip)
+            latitude = self._latitude[rows]
+            north = to_tiles(cosine_and_sine(latitude))
+            if not has_axes:
+                east = to_tiles(cosine_and_sine(self._longitude[rows]))
+            shape = len(latitude), column_count
+            ground = Ground(*to_tiles(self.grid_ground[:, rows])) if with_ground else None
+            places = Places.of(north, east, count_tiles(shape), ground)
+            yield Strip(rows, shape, places)
 
     @cached_property
-    def grid_ground(self) -> Ground:
-        """The ground as (patch, point).
+    def grid_ground(self) -> Floats:
+        """The parts of the `Ground`, as (part, row, column).
 
         A cell that holds a station takes that station's ground. Otherwise a summit, which a map of
         terrain rounds off, would lose its own report.
         """
         on_grid = Ground.at(self._latitude, self._longitude, self.request.terrain)
+        field = np.array(on_grid)
         sites = self._one_site_per_cell()
-        row, column = np.divmod(self.request.cells[sites], self.patches.shape[1])
-        field = self.patches.empty(len(on_grid))
-        field[:] = 0
-        self.patches.crop(field)[:] = on_grid
+        row, column = np.divmod(self.request.cells[sites], self.shape[1])
         field[:, row, column] = self.site_ground.take(sites)
-        by_patch = self.patches.get(field, np.arange(len(self.patches.centres)))
-        return Ground(*by_patch.swapaxes(0, 1))
+        return field
 
     @cached_property
     def guess_to_grid(self) -> Interpolator:
@@ -134,10 +175,17 @@ class Geometry(SiteGeometry):
 
     def _one_site_per_cell(self) -> Indices:
         """Choose the regular site that is nearest to each cell's point, or else any nearest."""
-        cells = self.request.cells
+        sites, cells = self.request.sites, self.request.cells
+        row, column = np.divmod(cells, self.shape[1])
+        offsets = distance(
+            latitude=np.broadcast_to(self._latitude, self.shape)[row, column],
+            longitude=np.broadcast_to(self._longitude, self.shape)[row, column],
+            to_latitude=sites.latitude,
+            to_longitude=sites.longitude,
+        )
         is_irregular = np.ones(len(cells), bool)
         is_irregular[self.request.regular_sites] = False
-        best_first = np.lexsort([self.site_offsets, is_irregular])
+        best_first = np.lexsort([offsets, is_irregular])
         best_first = best_first[cells[best_first] != OUTSIDE]
         _, first_in_cell = np.unique(cells[best_first], return_index=True)
         chosen: Indices = best_first[first_in_cell]

@@ -1,4 +1,4 @@
-"""The ground under stations and grid points, and how alike it makes their weather.
+"""The ground under stations and grid points.
 
 Fog lies in layers, and often stops at a coast. So a station says little about a place that is much
 higher or lower, or across a shore. gridpp's structure functions use the same two differences.
@@ -86,33 +86,17 @@ class Ground(NamedTuple):
         sea = sea_fraction(latitude=latitude, longitude=longitude)
         # Elevation models often give the depth of the sea bed, but the air lies on the water.
         metres = np.where((sea > 0) & (metres < 0), 0, metres)
-        return cls(metres, sea, np.fmax(metres - mean_ground, 0))
+        prominence = np.fmax(metres - mean_ground, 0)
+        return cls(*(part.astype(np.float32, copy=False) for part in (metres, sea, prominence)))
+
+    @property
+    def scaled_height(self) -> Floats:
+        """The altitude in units of `HEIGHT_SCALE`."""
+        return self.altitude / HEIGHT_SCALE
 
     def take(self, index: object) -> "Ground":
         """Select some of the places."""
         return Ground(*(part[index] for part in self))  # type: ignore[call-overload]
-
-
-def similarity(stations: Ground, points: Ground) -> Floats:
-    """Return the factor on a station's weight at a point, as (patch, slot, point).
-
-    It is 1 / (1 + (Δz / 150 m)² + Δsea²)². `stations` is (patch, slot), `points` is (patch, point).
-
-    Examples
-    --------
-    >>> station = Ground(*np.zeros((3, 1, 1)))
-    >>> points = Ground(np.array([[0, 150, 450, 0]]), np.array([[0, 0, 0, 1]]), np.zeros((1, 4)))
-    >>> similarity(station, points).round(4)
-    array([[[1.  , 0.25, 0.01, 0.25]]])
-    """
-    station_heights = stations.altitude[:, :, None] / HEIGHT_SCALE
-    difference: Floats = np.square(station_heights - points.altitude[:, None] / HEIGHT_SCALE)
-    np.fmax(difference, 0, out=difference)  # an unknown height makes no difference
-    if stations.sea.any() or points.sea.any():
-        difference += np.square(stations.sea[:, :, None] - points.sea[:, None])
-    difference += 1
-    np.square(difference, out=difference)
-    return np.divide(1, difference, out=difference)
 
 
 def _plausible(metres: Floats) -> Floats:

@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections import defaultdict
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -27,6 +28,7 @@ from xsky.gridding.settings import Options, Settings
 from xsky.gridding.snapshots import Pick
 from xsky.gridding.suspects import SUSPECT
 from xsky.gridding.times import SECOND, Times
+from xsky.parallel.threads import one_thread
 
 #: The most points times maps. Ten years of hourly maps on ERA5's global grid have 91 billion.
 MAX_VALUES = 100_000_000_000
@@ -164,7 +166,7 @@ def cressman(
     observed, times_of_maps = settings.observed, settings.schedule.times
     _check_size(len(times_of_maps), math.prod(_grid_shape(coords)))
     has_area = min(coords.sizes.values()) > 1  # a line or a point seldom holds a station
-    if has_area and (settings.request.cells == OUTSIDE).all():
+    if has_area and not _holds_a_station(coords, settings):
         message = "No station lies inside the grid, so the maps may be empty. Check its edges."
         warnings.warn(message, XskyWarning, stacklevel=2)
 
@@ -193,6 +195,19 @@ def _grid_shape(coords: xr.Dataset) -> tuple[int, int]:
     return coords.sizes[rows], coords.sizes[columns]
 
 
+def _holds_a_station(coords: xr.Dataset, settings: Settings) -> bool:
+    """Say whether any station is inside the grid. Finding every station's cell is left to last."""
+    sites = settings.observed.sites
+    latitude, longitude = coords.variables["latitude"].values, coords.variables["longitude"].values
+    if latitude.ndim == 1:
+        in_rows = (sites.latitude >= latitude.min()) & (sites.latitude <= latitude.max())
+        in_columns = (sites.longitude >= longitude.min()) & (sites.longitude <= longitude.max())
+        jumps_at_date_line = abs(np.diff(longitude)).max() > 180
+        if (in_rows & in_columns).any() and not jumps_at_date_line:
+            return True
+    return bool((settings.request.cells != OUTSIDE).any())
+
+
 def _check_size(time_count: int, point_count: int) -> None:
     if time_count * point_count > MAX_VALUES:
         raise XskyError(
@@ -219,8 +234,8 @@ def _single_map_fields(settings: Settings, coords: xr.Dataset) -> dict[str, Any]
     shape = analysis.shape
     fields: dict[str, Any] = {settings.observed.name: analysis}
     if settings.observed.name == "visibility":
-        original = analysis.copy()  # the user may change the visibility before reading the rest
-        probability = Once(partial(blocks.probability, geometry, snapshots, guess, original))
+        unknown = np.isnan(analysis)  # the user may change the visibility before reading the rest
+        probability = Once(partial(blocks.probability, geometry, snapshots, guess, unknown))
         fields["fog_probability"] = deferred(probability, "fog_probability", shape, np.float32)
     coverage = Once(partial(blocks.coverage, geometry, snapshots))
     for name, dtype in _coverage_dtypes(settings).items():
@@ -245,15 +260,22 @@ def _lazy_fields(settings: Settings, coords: xr.Dataset) -> dict[str, Any]:
     for block in settings.blocks(_block_size(len(settings.schedule.times), math.prod(shape))):
         as_array = partial(da.from_delayed, shape=(len(block.times), *shape))
         snapshots = delayed(block.pick)(block.readings)
-        analysis = delayed(blocks.analysis)(geometry, snapshots, block.guess)
+        analysis = delayed(_as_task)(blocks.analysis, geometry, snapshots, block.guess)
         parts[settings.observed.name].append(as_array(analysis, dtype=np.float32))
         if settings.observed.name == "visibility":
-            task = delayed(blocks.probability)(geometry, snapshots, block.guess, analysis)
+            unknown = delayed(np.isnan)(analysis)
+            task = delayed(_as_task)(blocks.probability, geometry, snapshots, block.guess, unknown)
             parts["fog_probability"].append(as_array(task["fog_probability"], dtype=np.float32))
-        coverage = delayed(blocks.coverage)(geometry, snapshots)
+        coverage = delayed(_as_task)(blocks.coverage, geometry, snapshots)
         for name, dtype in _coverage_dtypes(settings).items():
             parts[name].append(as_array(coverage[name], dtype=dtype))
     return {name: da.concatenate(arrays) for name, arrays in parts.items()}
+
+
+@one_thread()
+def _as_task(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Call a function with the settings that suit a Dask worker."""
+    return function(*arguments)
 
 
 def _block_size(time_count: int, point_count: int) -> int:

@@ -14,10 +14,10 @@ import numpy as np
 from scipy.special import expit
 
 from xsky.core.fog import FOG_LIMIT
-from xsky.core.sphere import chord_from_arc
 from xsky.core.types import Floats
-from xsky.gridding.passes import Radius, weighted_sums
-from xsky.gridding.patches import Batch
+from xsky.gridding.ground import Ground
+from xsky.gridding.network import Network, as_table
+from xsky.gridding.tiles import Places
 
 
 class Coefficients(NamedTuple):
@@ -37,8 +37,6 @@ WARNING_PROBABILITY = 0.25
 
 #: Visibility is clipped to these metres. Denser fog, or clearer air, says no more about fog nearby.
 _DENSE, _CLEAR = 200.0, 3000.0
-#: A station's weight is constant within about this many metres, and falls as a power beyond.
-_CORE_DISTANCE = 6000.0
 #: The weights of clear air, which is assumed where stations weigh less, and of a first guess. One
 #: station has these weights at 600 km and at 60 km.
 _CLEAR_AIR_WEIGHT, _GUESS_WEIGHT = 0.01, 0.1
@@ -98,34 +96,31 @@ class Neighbourhood:
     """
 
     def __init__(
-        self, radius: float, visibility: Floats, weights: Floats, depression: Floats
+        self,
+        network: Network,
+        radius: float,
+        visibility: Floats,
+        weights: Floats,
+        depression: Floats,
     ) -> None:
-        self._radius = Radius(radius)
-        self.chord = self._radius.chord
-        self._squared_core = float(chord_from_arc(_CORE_DISTANCE)) ** 2
-
+        self.network = network
+        self._radius = radius
         obscuration = np.where(weights > 0, _obscuration(visibility), 0)
         has_humidity = np.isfinite(depression)
         dryness = np.log(np.minimum(depression, _MAX_DEPRESSION) + _DEPRESSION_OFFSET)
         dryness = np.where(has_humidity, dryness, 0)
-        table = self._radius.table
-        self._wide_table = table(obscuration * weights, weights, dryness, has_humidity)
-        self._near_table = table(has_humidity)
-        self._close_table = table(weights * (visibility < FOG_LIMIT), weights)
+        fog_weights = weights * (visibility < FOG_LIMIT)
+        wide = [obscuration * weights, weights, dryness, has_humidity]
+        self._table = as_table(*wide, has_humidity, fog_weights, weights)
+        self._powers = np.repeat([1, 1, 1, 1, 2, 4, 4], weights.shape[1])
 
-    def __call__(self, batch: Batch, guess: Floats | None = None) -> Predictors:
-        """Return the predictors (patch, time, point), given any first guess in that shape."""
-        # Cressman's weights are multiplied by the inverse of distance to the powers 1, 2 and 4.
-        stations, weights = self._radius.weights(batch)
-        squares = batch.squared_chords[:, : stations.shape[1]]
-        inverse_square = self._squared_core / (squares + self._squared_core)
-        wide = weighted_sums(self._wide_table, stations, weights * np.sqrt(inverse_square))
-        weights *= inverse_square
-        near_humidity_weight = weighted_sums(self._near_table, stations, weights)
-        weights *= inverse_square
-        close = weighted_sums(self._close_table, stations, weights)
-        obscuration_sum, visibility_weight, dryness_sum, humidity_weight = np.split(wide, 4, axis=1)
-        close_fog_weight, close_weight = np.split(close, 2, axis=1)
+    def __call__(self, places: Places, guess: Floats | None = None) -> Predictors:
+        """Return the predictors (time, tile, point), given any first guess in that shape."""
+        sums = np.split(
+            self.network.weighted_sums(places, self._table, self._radius, self._powers), 7
+        )
+        obscuration_sum, visibility_weight, dryness_sum, humidity_weight = sums[:4]
+        near_humidity_weight, close_fog_weight, close_weight = sums[4:]
 
         total_weight = visibility_weight + _CLEAR_AIR_WEIGHT
         if guess is not None:
@@ -139,7 +134,7 @@ class Neighbourhood:
         return Predictors(
             obscurity=obscurity,
             dryness=nearness * mean_dryness,
-            summit=_summit(batch, obscurity, mean_dryness),
+            summit=_summit(places.ground, obscurity, mean_dryness),
             humidity_share=np.minimum(humidity_share, 1),
             close_weight=close_weight,
             close_fog_weight=close_fog_weight,
@@ -152,16 +147,16 @@ def _obscuration(visibility: Floats) -> Floats:
     return obscuration
 
 
-def _summit(batch: Batch, obscurity: Floats, mean_dryness: Floats) -> Floats:
+def _summit(ground: Ground | None, obscurity: Floats, mean_dryness: Floats) -> Floats:
     """Return the scaled prominence, where a summit may stand in cloud.
 
     It does not in very dry air. And if the stations around are in fog, it may well be above it.
     """
-    if batch.prominence is None or batch.prominence.max() <= _MIN_PROMINENCE:
+    if ground is None or ground.prominence.max() <= _MIN_PROMINENCE:
         return np.zeros_like(obscurity)
     depression = np.exp(mean_dryness) - _DEPRESSION_OFFSET
     is_humid = ((_SUMMIT_DRY - depression) / (_SUMMIT_DRY - _SUMMIT_HUMID)).clip(0, 1)
     is_clear_around = (1 - obscurity).clip(0, 1)
-    metres = batch.prominence[:, None].clip(_MIN_PROMINENCE, _MAX_PROMINENCE) - _MIN_PROMINENCE
+    metres = ground.prominence.clip(_MIN_PROMINENCE, _MAX_PROMINENCE) - _MIN_PROMINENCE
     summit: Floats = is_humid * is_clear_around * metres / _PROMINENCE_SCALE
     return summit

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from xsky.core.errors import XskyError
 from xsky.core.types import Duration, Nanoseconds
 from xsky.gridding.cells import OUTSIDE, nearest_points
+from xsky.gridding.deferred import Once
 from xsky.gridding.geometry import Request
 from xsky.gridding.ground import Terrain, TerrainLike
 from xsky.gridding.guess import FirstGuess, Guess, GuessBlock
@@ -74,9 +75,9 @@ class Settings:
         )
         sites = observed.sites
         if coords is None:
-            cells = np.zeros(len(sites.name), np.intp)
+            find_cells = Once(partial(np.zeros, len(sites.name), np.intp))
         else:
-            cells = nearest_points(coords, sites.latitude, sites.longitude)
+            find_cells = Once(partial(nearest_points, coords, sites.latitude, sites.longitude))
 
         is_visibility = observed.name == "visibility"
         if log and not is_visibility:
@@ -87,7 +88,7 @@ class Settings:
         is_fog_scheme = radii is None and is_visibility
         regular = observed.network_sites()
         if radii is None:
-            chosen_radii = choose_radii(sites.points(regular), cells[regular] != OUTSIDE)
+            chosen_radii = choose_radii(sites.points(regular), find_cells()[regular] != OUTSIDE)
         scheme = Scheme.of(
             chosen_radii if radii is None else radii,
             log=is_fog_scheme if log is None else log,
@@ -101,7 +102,7 @@ class Settings:
             guess = Guess.of(options["first_guess"], observed, schedule.times, schedule.window)
         request = Request(
             sites=sites,
-            cells=cells,
+            find_cells=find_cells,
             regular_sites=regular,
             scheme=scheme,
             has_terrain=terrain is not False,

@@ -26,6 +26,11 @@ class Snapshots(NamedTuple):
     weights: Floats
     depression: Floats
 
+    @property
+    def time_count(self) -> int:
+        """The number of times."""
+        return int(self.values.shape[1])
+
 
 def pick_snapshots(
     readings: Readings,

@@ -9,13 +9,10 @@ from numpy.typing import NDArray
 from xsky.core.types import Floats, Indices, Nanoseconds
 from xsky.gridding.geometry import SiteGeometry
 from xsky.gridding.guess import GuessBlock
-from xsky.gridding.kernel import Analysis
 from xsky.gridding.observations import Readings
-from xsky.gridding.patches import Batch
-from xsky.gridding.probability import Neighbourhood, Predictors
+from xsky.gridding.probability import Predictors
 from xsky.gridding.settings import Settings
 from xsky.gridding.snapshots import Snapshots
-from xsky.parallel.threads import one_thread
 
 Withhold = Literal["station", "visibility"]
 
@@ -70,7 +67,6 @@ def predict(settings: Settings, folds: Folds) -> Predictions:
     return Predictions(*(np.concatenate(column) for column in zip(*parts, strict=True)))
 
 
-@one_thread()
 def _predict_block(
     geometry: SiteGeometry,
     folds: Folds,
@@ -82,7 +78,7 @@ def _predict_block(
     """Analyse some times once for each fold, with that fold's weights set to zero."""
     sites, values, weights, depression = snapshots
     fold, scored = folds.fold[sites], folds.scored[sites]
-    background = None if guess is None else guess.read(geometry.guess_to_sites).T[sites]
+    background = geometry.guess_at_stations(guess, snapshots)
     predicted = np.full(values.shape, np.nan)
     predictors = np.full((*values.shape, len(Predictors._fields)), np.nan)
     all_folds = np.unique(fold[scored])
@@ -101,11 +97,16 @@ def _predict_block(
             depression=np.where(hidden_humidity, np.nan, np.tile(depression, repeats)),
         )
         rest_background = None if background is None else np.tile(background, repeats)
-        analysed = _analysis_at_stations(geometry, rest, rest_background)
+        analysis = geometry.analysis(rest, rest_background)
+        network = analysis.network
+        tiled_background = network.to_places(rest_background)
+        analysed = network.from_places(analysis(network.places, tiled_background))
         predicted[station] = analysed.reshape(shape)[station, its_fold]
         if is_visibility:
-            found = np.moveaxis(_predictors_at_stations(geometry, rest, rest_background), 0, -1)
-            predictors[station] = found.reshape(*shape, -1)[station, its_fold]
+            around = geometry.neighbourhood(rest)
+            for index, tiled in enumerate(around(around.network.places, tiled_background)):
+                found = network.from_places(tiled).reshape(shape)
+                predictors[station, :, index] = found[station, its_fold]
 
     suspect = geometry.suspects(snapshots)
     time, station = np.nonzero((weights.T > 0) & scored)
@@ -117,36 +118,3 @@ def _predict_block(
         suspect=suspect[station, time],
         predictors=predictors[station, time],
     )
-
-
-def _analysis_at_stations(
-    geometry: SiteGeometry, snapshots: Snapshots, guess: Floats | None
-) -> Floats:
-    """Return the analysis (station, time) at every station, even one of zero weight."""
-    scheme = geometry.request.scheme
-    network = geometry.network(snapshots.sites, with_ground=scheme.terrain)
-    weights = geometry.believed_weights(snapshots) if scheme.screen else snapshots.weights
-    analysis = Analysis(scheme, network, snapshots.values, weights, guess)
-
-    def evaluate(batch: Batch) -> Floats:
-        return analysis(batch, _guess_of(batch, guess))
-
-    return network.at_stations(evaluate, chord=analysis.chord, time_count=weights.shape[1])
-
-
-def _predictors_at_stations(
-    geometry: SiteGeometry, snapshots: Snapshots, guess: Floats | None
-) -> Floats:
-    """Return the predictors of fog as (predictor, station, time)."""
-    network = geometry.network(snapshots.sites, with_ground=geometry.request.has_terrain)
-    weights = geometry.believed_weights(snapshots)
-    around = Neighbourhood(geometry.reach, snapshots.values, weights, snapshots.depression)
-
-    def evaluate(batch: Batch) -> Floats:
-        return np.stack(around(batch, _guess_of(batch, guess)))
-
-    return network.at_stations(evaluate, chord=around.chord, time_count=weights.shape[1])
-
-
-def _guess_of(batch: Batch, guess: Floats | None) -> Floats | None:
-    return None if guess is None else guess[batch.patches, :, None]

@@ -8,17 +8,13 @@ Corrections overshoot where the field is steep, and would invent fog. So a value
 within what reaches it: the reports in range, and the first guess.
 """
 
-from functools import partial
-
 import numpy as np
 
 from xsky.core.fog import FOG_LIMIT
-from xsky.core.sphere import chord_from_arc
 from xsky.core.types import Floats
-from xsky.gridding.network import Network
-from xsky.gridding.passes import Extremes, Pass
-from xsky.gridding.patches import Batch
+from xsky.gridding.network import Network, as_table
 from xsky.gridding.scheme import Scheme
+from xsky.gridding.tiles import Places
 
 #: The metres that replace a report of zero, which has no logarithm. Zero stands for under 50 m,
 #: the lowest visibility that is coded, and this is the middle of that range.
@@ -56,58 +52,61 @@ class Analysis:
         weights: Floats,
         guess: Floats | None = None,
     ) -> None:
-        self.chord = float(chord_from_arc(max(scheme.radii)))
         self._scheme = scheme
-        self._min_weight = _FULL_WEIGHT if scheme.taper else _TINY_WEIGHT
-        self._extremes = Extremes(values, weights)
-        self._lowest, self._highest = _float32_limits(np.where(weights > 0, values, np.nan).T)
-
+        self.network = network
+        self._weights = weights
+        values = np.where(weights > 0, values, np.nan)
+        self._lowest, self._highest = _float32_limits(values)
+        self._values = as_table(values)
         values = self._transform(values)
-        self._transformed_extremes = Extremes(values, weights) if scheme.taper else None
+        self._transformed = as_table(values)
+
+        anomalies = values
         self._mean_report = None
         if scheme.taper and scheme.log:
-            total = np.sum(values * weights, axis=0, where=weights > 0)
+            total = np.nansum(values * weights, axis=0)
             total_weight = np.maximum(weights.sum(axis=0), _TINY_WEIGHT)
             self._mean_report = (total / total_weight).astype(np.float32)
-        anomalies = values if self._mean_report is None else values - self._mean_report
-        self._first = Pass(anomalies, weights, scheme.radii[0])
+            anomalies = values - self._mean_report
+        self._first_table = self._table(anomalies)
 
         # With a first guess, every radius is a correction.
         correction_radii = scheme.radii[1:] if guess is None else scheme.radii
-        at_stations = partial(network.at_stations, time_count=values.shape[1])
-        self._corrections: list[Pass] = []
+        self._corrections: list[tuple[float, Floats]] = []
+        if not correction_radii:
+            return
+        estimate, _ = self._first_pass(network.places, network.to_places(guess))
         for radius in correction_radii:
-            if not self._corrections:
-                estimate = at_stations(self._first_field, chord=self._first.chord)
-                if guess is not None:
-                    estimate = np.where(np.isnan(guess), estimate, self._transform(guess))
-            else:
-                previous = self._corrections[-1]
-                correct = partial(self._corrected_stations, previous, estimate)
-                estimate = at_stations(correct, chord=previous.chord)
-            self._corrections.append(Pass(values - estimate, weights, radius))
+            residuals = self._table(values - network.from_places(estimate))
+            self._corrections.append((radius, residuals))
+            estimate = self._corrected(network.places, estimate, radius, residuals)
 
-    def __call__(self, batch: Batch, guess: Floats | None = None) -> Floats:
-        """Return the analysis (patch, time, point), given any first guess in that shape."""
-        field, total_weight = self._first_pass(batch)
-        if guess is not None:
-            np.copyto(field, self._transform(guess), where=~np.isnan(guess))
-        for correction in self._corrections:
-            field = self._corrected(correction, batch, field)
+    def __call__(self, places: Places, guess: Floats | None = None) -> Floats:
+        """Return the analysis (time, tile, point), given any first guess in that shape."""
+        field, total_weight = self._first_pass(places, guess)
+        for radius, table in self._corrections:
+            field = self._corrected(places, field, radius, table)
         if self._scheme.log:
             np.exp(field, out=field)
 
         is_plain_mean = not self._corrections and self._mean_report is None
         if not is_plain_mean:  # which cannot leave its reports' range
-            self._hold_in_range(field, batch, guess, total_weight)
+            self._hold_in_range(field, places, guess, total_weight)
         if guess is None:  # against rounding, which would turn 1,000 m into fog
-            np.maximum(field, self._lowest, out=field)
-            np.minimum(field, self._highest, out=field)
+            field.clip(self._lowest, self._highest, out=field)
         return field
 
-    def _first_pass(self, batch: Batch) -> tuple[Floats, Floats]:
-        """Return the weighted mean of the reports (NaN where none is in range), and its weight."""
-        sums, total_weight = self._first(batch)
+    def _table(self, values: Floats) -> Floats:
+        """Return the columns whose weighted sums give the weighted mean of `values`."""
+        return as_table(np.where(self._weights > 0, values, 0) * self._weights, self._weights)
+
+    def _first_pass(self, places: Places, guess: Floats | None) -> tuple[Floats, Floats]:
+        """Return the guess or else the weighted mean of the reports, and the reports' weight.
+
+        The field is NaN where there is neither.
+        """
+        both = self.network.weighted_sums(places, self._first_table, self._scheme.radii[0])
+        sums, total_weight = np.split(both, 2)
         divisor = total_weight
         if self._mean_report is not None:
             # At a network's edge only one station is in range, and its fog would fill the whole
@@ -116,34 +115,30 @@ class Analysis:
             below_mean = sums < 0
             divisor = np.maximum(total_weight, below_mean)
         with np.errstate(invalid="ignore"):
-            field: Floats = sums / divisor
+            field: Floats = np.divide(sums, divisor, out=sums)
         if self._mean_report is not None:
-            field += self._mean_report[:, None]
+            field += self._mean_report[:, None, None]
+        if guess is not None:
+            np.copyto(field, self._transform(guess), where=~np.isnan(guess))
         return field, total_weight
 
-    def _first_field(self, batch: Batch) -> Floats:
-        field, _ = self._first_pass(batch)
-        return field
-
-    def _corrected(self, correction: Pass, batch: Batch, field: Floats) -> Floats:
+    def _corrected(self, places: Places, field: Floats, radius: float, table: Floats) -> Floats:
         """Add the weighted mean of a pass's residuals, which is 0 where none is in range."""
-        sums, total_weight = correction(batch)
-        corrected: Floats = field + sums / np.maximum(total_weight, self._min_weight)
-        if self._transformed_extremes is not None:
+        sums, total_weight = np.split(self.network.weighted_sums(places, table, radius), 2)
+        min_weight = _FULL_WEIGHT if self._scheme.taper else _TINY_WEIGHT
+        corrected: Floats = field + sums / np.maximum(total_weight, min_weight)
+        if self._scheme.taper:
             # A pass may move a value towards the reports in its own radius, but not past them.
-            low, high = self._transformed_extremes(batch, correction.chord)
+            low, high = self.network.extremes(places, self._transformed, radius)
             np.maximum(corrected, np.minimum(low, field), out=corrected)
             np.minimum(corrected, np.maximum(high, field), out=corrected)
         return corrected
 
-    def _corrected_stations(self, correction: Pass, estimate: Floats, batch: Batch) -> Floats:
-        return self._corrected(correction, batch, estimate[batch.patches, :, None])
-
     def _hold_in_range(
-        self, field: Floats, batch: Batch, guess: Floats | None, total_weight: Floats
+        self, field: Floats, places: Places, guess: Floats | None, total_weight: Floats
     ) -> None:
         """Clip `field`, in place, to the reports within the widest radius and the first guess."""
-        low, high = self._extremes(batch, self.chord)
+        low, high = self.network.extremes(places, self._values, max(self._scheme.radii))
         if guess is not None:
             low, high = np.fmin(low, guess), np.fmax(high, guess)
         if self._mean_report is not None:
@@ -166,9 +161,9 @@ class Analysis:
 
 
 def _float32_limits(values: Floats) -> tuple[Floats, Floats]:
-    """Return each row's lowest and highest number, rounded inwards to single precision."""
-    exact_low = np.fmin.reduce(values, axis=1, initial=np.nan, keepdims=True)
-    exact_high = np.fmax.reduce(values, axis=1, initial=np.nan, keepdims=True)
+    """Return each time's lowest and highest number, rounded inwards to single precision."""
+    exact_low = np.fmin.reduce(values, axis=0, initial=np.nan)[:, None, None]
+    exact_high = np.fmax.reduce(values, axis=0, initial=np.nan)[:, None, None]
     low, high = exact_low.astype(np.float32), exact_high.astype(np.float32)
     low = np.where(low < exact_low, np.nextafter(low, np.float32(np.inf)), low)
     high = np.where(high > exact_high, np.nextafter(high, np.float32(-np.inf)), high)
