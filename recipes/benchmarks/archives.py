@@ -1,109 +1,152 @@
-"""What one more input costs as an archive grows."""
+"""What one more input costs as an archive grows, and how large a saved scan is."""
 
+import multiprocessing
 import os
 import shutil
 import statistics
 import time
-from contextlib import closing
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack, closing
+from functools import partial
 
-import cv2
 import harness
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 import xsky
-from xsky.simulate.agri_files import file_name, window_over, write_level_2
-from xsky.simulate.fog import fog_frames, fog_weather
 
 STILLS = 500, 50_000
 SCANS = 10, 1000
 REPEATS = 9
-GRID = xsky.Grid(west=116, east=122, south=28, north=34, step=0.04)
+GRID = xsky.Grid(west=116, east=120, south=28, north=32, step=0.04)
+LARGE_GRID = xsky.Grid(west=100, east=139.96, south=10, north=49.96, step=0.04)
 
 
 def jobs(folder):
     return ()
 
 
-def cpu_seconds(step):
-    """Give the median CPU time of `step(number)`, which prepares and then returns the work."""
-    costs = []
-    for number in range(REPEATS):
-        work = step(number)
-        began = time.process_time()
-        work()
-        costs.append(time.process_time() - began)
-    return statistics.median(costs)
+def make_pictures(folder):
+    """Give 96 JPEGs of a camera, and save its model."""
+    import cv2
 
+    from xsky.simulate.fog import fog_frames, fog_weather
 
-def new_still(watch, folder, count, pictures):
-    """Time a watcher's work on a new still, from the look that finds it to the saved table."""
-    (stills := folder / "stills").mkdir(parents=True)
-    times = pd.date_range("2021-04-13", periods=count + REPEATS, freq="min")
-
-    def put(number):
-        path = stills / f"{times[number]:%Y%m%d_%H%M%S}.jpg"
-        path.write_bytes(pictures[number % len(pictures)])
-
-    for number in range(count):
-        put(number)
-    with closing(watch(stills, folder / "table.csv", interval=0.1)) as batches:
-        next(batches)
-
-        def step(number):
-            put(count + number)
-            time.sleep(0.1)
-            return lambda: next(batches)
-
-        return cpu_seconds(step)
-
-
-def new_scan(folder, count):
-    """Time adding one scan to a Zarr store."""
-    (scans := folder / "scans").mkdir(parents=True)
-    window = window_over(GRID)
-    (first,) = write_level_2(folder, "2023-07-01", window)
-    times = pd.date_range("2023-07-01", periods=count + REPEATS, freq="15min")
-    paths = [scans / file_name("CTH", when, window) for when in times]
-    for path in paths[:count]:
-        os.link(first, path)
-    xsky.find_clouds(scans, folder / "clouds.zarr", grid=GRID)
-
-    def step(number):
-        os.link(first, paths[count + number])
-        return lambda: xsky.find_clouds(paths[count + number], folder / "clouds.zarr", grid=GRID)
-
-    return cpu_seconds(step)
-
-
-def compared(title, counts, cost_among, folder):
-    costs = []
-    for count in counts:
-        shutil.rmtree(folder / "archive", ignore_errors=True)
-        costs.append(cost_among(folder / "archive", count))
-    few, many = costs
-    text = f"{few:.3f} s and {many:.3f} s of CPU: {many / few:.2f} times"
-    return harness.Figure(f"{title}, among {counts[0]:,} and among {counts[1]:,}", text)
-
-
-def figures(folder, only=("visibility", "lightning", "clouds")):
     meter = fog_weather(xr.date_range("2021-04-08", periods=96, freq="h"), seed=3)
     frames = fog_frames(meter, camera=xsky.Camera(width=320, height=180), landmarks=False).load()
-    model = xsky.visibility.fit(frames, meter, memory="15min")
+    xsky.visibility.fit(frames, meter, memory="15min").save(folder / "model.safetensors")
     pixels = np.ascontiguousarray(frames["image"].to_numpy()[..., ::-1])
-    pictures = [cv2.imencode(".jpg", picture)[1].tobytes() for picture in pixels]
-    watchers = {
-        "visibility": lambda *paths, **options: xsky.watch_visibility(
-            *paths, model=model, **options
-        ),
-        "lightning": xsky.watch_lightning,
-    }
-    for name in watchers.keys() & only:
+    return [cv2.imencode(".jpg", picture)[1].tobytes() for picture in pixels]
 
-        def cost(place, count, watch=watchers[name]):
-            return new_still(watch, place, count, pictures)
 
-        yield compared(f"A new still under `--watch`, for {name}", STILLS, cost, folder)
-    if "clouds" in only:
-        yield compared("A scan of 151 x 151 points added to Zarr", SCANS, new_scan, folder)
+def put_still(place, pictures, number):
+    when = pd.Timestamp("2021-04-13") + pd.Timedelta(minutes=number)
+    (place / f"{when:%Y%m%d_%H%M%S}.jpg").write_bytes(pictures[number % len(pictures)])
+
+
+def put_scan(place, number):
+    from xsky.simulate.agri_files import file_name, window_over, write_level_2
+
+    window = window_over(GRID)
+    first = place.parent / file_name("CTH", pd.Timestamp("2023-07-01"), window)
+    if not first.exists():
+        write_level_2(place.parent, "2023-07-01", window)
+    when = pd.Timestamp("2023-07-01") + pd.Timedelta(minutes=15 * number)
+    os.link(first, path := place / file_name("CTH", when, window))
+    return path
+
+
+def do_archive(find, place, suffix):
+    """Do the files that are there already. This is not timed."""
+    import dask
+
+    with dask.config.set(scheduler="synchronous"):
+        find(place, place.with_suffix(suffix))
+
+
+def cpu_seconds(work):
+    began = time.process_time()
+    work()
+    return time.process_time() - began
+
+
+def compared(title, costs):
+    """Compare the median costs in a small archive and a large one, which were timed in turns."""
+    (small, few), (large, many) = ((count, statistics.median(costs[count])) for count in costs)
+    text = f"{few:.3f} s and {many:.3f} s of CPU: {many / few:.2f} times"
+    return harness.Figure(f"{title}, among {small:,} and among {large:,}", text)
+
+
+def new_still(name, watch, stills, pictures):
+    """Time a watcher's work on a new still, from the look that finds it to the saved table."""
+    costs = {count: [] for count in stills}
+    with ExitStack() as stack:
+        watchers = {}
+        for count, place in stills.items():
+            batches = watch(place, place.with_suffix(f".{name}.csv"), interval=0.1)
+            watchers[count] = stack.enter_context(closing(batches))
+            next(batches)
+        for _ in range(REPEATS):
+            for count, place in stills.items():
+                put_still(place, pictures, len(list(place.iterdir())))
+                time.sleep(0.1)
+                costs[count].append(cpu_seconds(watchers[count].__next__))
+    return compared(f"A new still under `--watch`, for {name}", costs)
+
+
+def new_scan(scans):
+    """Time adding one scan to a Zarr store."""
+    costs = {count: [] for count in scans}
+    for number in range(REPEATS):
+        for count, place in scans.items():
+            scan, store = put_scan(place, count + number), place.with_suffix(".zarr")
+            costs[count].append(cpu_seconds(partial(xsky.find_clouds, scan, store, grid=GRID)))
+    return compared("A scan of 101 x 101 points added to Zarr", costs)
+
+
+def sizes(folder):
+    """Save one scan in both formats."""
+    from xsky.simulate.agri_files import window_over, write_level_2
+
+    scan = write_level_2(folder / "large", "2023-07-01", window_over(LARGE_GRID))
+    clouds = xsky.find_clouds(scan, folder / "large.nc", grid=LARGE_GRID).data
+    xsky.find_clouds(scan, folder / "large.zarr", grid=LARGE_GRID)
+    netcdf = (folder / "large.nc").stat().st_size
+    zarr = sum(file.stat().st_size for file in folder.glob("large.zarr/**/*") if file.is_file())
+    text = f"{clouds.nbytes / 1e6:.1f} MB, {netcdf / 1e6:.1f} MB and {zarr / 1e6:.1f} MB"
+    return harness.Figure("A scan of 1000 x 1000 points: in memory, as NetCDF and as Zarr", text)
+
+
+def figures(folder):
+    shutil.rmtree(folder)
+    stills = {count: folder / f"stills{count}" for count in STILLS}
+    scans = {count: folder / f"scans{count}" for count in SCANS}
+    for place in [*stills.values(), *scans.values()]:
+        place.mkdir(parents=True)
+    pictures = make_pictures(folder)
+    model = folder / "model.safetensors"
+    for count, place in stills.items():
+        for number in range(count):
+            put_still(place, pictures, number)
+    for count, place in scans.items():
+        for number in range(count):
+            put_scan(place, number)
+
+    archives = [
+        (partial(xsky.find_visibility, model=model), stills, ".visibility.csv"),
+        (xsky.find_lightning, stills, ".lightning.csv"),
+        (partial(xsky.find_clouds, grid=GRID), scans, ".zarr"),
+    ]
+    with ProcessPoolExecutor(2, mp_context=multiprocessing.get_context("spawn")) as pool:
+        tasks = [
+            pool.submit(do_archive, find, place, suffix)
+            for find, places, suffix in archives
+            for place in places.values()
+        ]
+        for task in tasks:
+            task.result()
+    yield new_still("visibility", partial(xsky.watch_visibility, model=model), stills, pictures)
+    yield new_still("lightning", xsky.watch_lightning, stills, pictures)
+    yield new_scan(scans)
+    yield sizes(folder)

@@ -50,6 +50,7 @@ def main() -> None:
         process.terminate()
     same = table.read_bytes() == expected.read_bytes()
     print(f"{len(flashes)} simulated, {count} kills. {summary.strip()} As one batch: {same}")
+    sys.exit(not same)
 
 
 if __name__ == "__main__":

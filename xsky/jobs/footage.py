@@ -23,6 +23,7 @@ from xsky.io.video.dataset import frames_dataset
 from xsky.io.video.files import CameraFile, find_files
 from xsky.io.video.open import open_camera
 from xsky.io.video.options import CameraOptions
+from xsky.io.video.white_level import marked_level
 from xsky.jobs.journal import Input
 
 
@@ -95,7 +96,7 @@ class Files:
             CameraFile(
                 item.path,
                 np.datetime64(item.order, "ns") if self.clock != "elapsed" else None,
-                white_level=item.white_level,
+                white_level=marked_level(item.white_level, self.camera),
             )
             for item in items
         ]
