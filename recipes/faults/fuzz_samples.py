@@ -8,6 +8,7 @@ import shutil
 import struct
 import zipfile
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -40,6 +41,8 @@ TEXTS = {
         "STATION,DATE,LATITUDE,LONGITUDE,VIS,TMP,DEW,GA1\n1,2021-04-13T05:00:00,31,121,"
         '"000400,1,9,9","+0120,1","+0100,1","03,1,+00600,1,06,1"\n',
         "# STN,YYYYMMDD,HH,T,TD,VV\n260,20210413,23,120,100,4\n260,20210413,24,120,100,66\n",
+        "time,nr,alt,vis_m\n44299.20833,1,412,850\n44299.25,1,412,900\n",
+        "id,date,time,alt,vis_m\na,21.04.99,050000,29.92,850\na,22.04.99,170000,30.01,900\n",
         "Latitude,49.19\nLongitude,-123.18\n# Time zone: UTC+1\n\n"
         "id,year,doy,hhmm,AM/PM,parameter,value,temp_c,RH\n"
         "a,2023,302,0230,AM,visibility_m,240,5,90\na,2023,302,0230,AM,wind,2,5,90\n",
@@ -77,6 +80,13 @@ MICAPS_4 = (
     + struct.pack("<ihhh", 1, 1, 801, 5)
     + struct.pack("<iffhhf", 58362, 121.45, 31.4, 1, 801, 12)
 )
+DWD = {
+    "Metadaten_Geographie.txt": "Stations_id;Geogr.Breite;Geogr.Laenge;von_datum;bis_datum\n"
+    "1;50;8;19490101;19991231\n1;53;8;20000101;\n",
+    "Metadaten_Parameter.txt": "Stations_ID;Von_Datum;Bis_Datum;Parameter;Zusatz-Info\n"
+    "1;19490101;19911101;TT_TU;in MEZ (MD)\n1;19911101;20211231;TT_TU;in UTC\n",
+    "produkt.txt": "STATIONS_ID;MESS_DATUM;TT_TU;RF_TU\n1;1985041305;4;90\n1;2021041305;4;90\n",
+}
 VIDEOS = {"a.avi": "h264", "a.mp4": "h264", "a.mkv": "mpeg4", "a.ts": "h264", "m.avi": "mjpeg"}
 FRAMES = (
     np.random.default_rng(0).integers(256, size=(12, 4, 6, 3), dtype="u1").repeat(8, 1).repeat(8, 2)
@@ -102,7 +112,7 @@ def write_samples(folder: Path) -> None:
         spoilt.mkdir(parents=True)
         return spoilt / name
 
-    for reader, texts in TEXTS.items():
+    for reader, texts in (TEXTS | {"plain rows": TEXTS["stations"]}).items():
         for text in texts:
             new(reader, "a.csv").write_text(text, "gbk" if "diamond" in text else "utf-8")
     new("stations", "a.csv.gz").write_bytes(gzip.compress(TEXTS["stations"][0].encode(), mtime=0))
@@ -115,10 +125,11 @@ def write_samples(folder: Path) -> None:
     new("stations", "a.bufr").write_bytes(bufr_message())
     new("stations", "a.000").write_bytes(MICAPS_4)
     with zipfile.ZipFile(new("stations", "a.zip"), "w") as archive:
-        archive.writestr(
-            "Metadaten_Geographie.txt", "Stations_id;Geogr.Breite;Geogr.Laenge\n1;53;8\n"
-        )
-        archive.writestr("produkt.txt", "STATIONS_ID;MESS_DATUM;V_VV\n1;2021041305;400\n")
+        unzipped = new("stations", "dwd")
+        unzipped.mkdir()
+        for name, text in DWD.items():
+            archive.writestr(name, text)
+            (unzipped / name).write_text(text)
     offsets = ("group", [0.5, 1.5], {"units": "seconds since 2021-04-13 05:00:00.000"})
     groups = {"group_time_offset": offsets, "group_lat": ("group", [1.0, 2])}
     xr.Dataset(groups | {"group_lon": ("group", [3.0, 4])}).to_netcdf(new("strokes", "a.nc"))
@@ -186,7 +197,15 @@ def read_cube(path: Path, exact: bool) -> None:
     xsky.write_cube(video, shutil.copytree(path, twin), start=LATER, timezone="UTC")
 
 
+def read_as_plain_rows(path: Path, _: bool) -> None:
+    """Check that the splitter for large tables agrees with the one for small tables."""
+    expected = xsky.open_stations(path, timezone="UTC")
+    with mock.patch("xsky.io.tables.splitting._MIN_PLAIN_BYTES", 0):
+        xr.testing.assert_equal(xsky.open_stations(path, timezone="UTC"), expected)
+
+
 READERS = {
+    "plain rows": read_as_plain_rows,
     "stations": lambda path, _: xsky.open_stations(path, timezone="Europe/Berlin"),
     "strokes": lambda path, _: xsky.open_strokes(path, timezone="Europe/Berlin"),
     "series": lambda path, _: xsky.open_series(path),

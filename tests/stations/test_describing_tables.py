@@ -10,6 +10,7 @@ from xsky import FileError, XskyError, XskyWarning, open_stations, open_strokes
 from xsky.core.clock import to_utc_in_order
 from xsky.core.units import to_units
 from xsky.io.tables import splitting, texts
+from xsky.io.tables.plain_rows import split_plain_rows
 
 T, LATER = "2021-04-13 05:00", "2021-04-13 05:10"
 
@@ -94,6 +95,12 @@ UNDERSTOOD = [
     (f"time,vis (mi)\n{T},6.21", "visibility", 10_000),
     (f"time,vis (km)\n{T},less than 0.1", "censored", -1),
     (f"time,parameter,value\n{T},visibility_m,240\n{T},wind,2", "visibility", 240),
+    ("time,vis_m\n21.04.99 05:00,5", "time", "1999-04-21T05:00"),
+    ("time,vis_m\n44299.20833,5", "time", T),
+    ("date,hour,vis_m\n44299,5,5", "time", T),
+    ("date,time,vis_m\n2021-04-13,50000,5\n2021-04-13,170000,6", "time", T),
+    (f"time,alt,vis_m\n{T},412,5", "altitude", 412),
+    (f"no,time,temp,vis_m\n1,{T},4,5\n2,{LATER},4,6\n3,2021-04-13 06:00,5,6", "visibility", 5),
     (f"time,vis_m,temp_c,RH\n{T},5,20,50", "dew_point_temperature", 282.4),
 ]
 
@@ -113,6 +120,12 @@ UNCLEAR = {
     '{"station": "nr"}': f"nr,time,vis_m\n1,{T},500\n2,{T},500",
     '{"station": "kod"}': f"kod,time,vis_m\n1,{T},200\n2,{T},900\n3,{T},5000",
     '{"station": "ort"}': f"time,ort,vis_m\n{T},Aue,200\n{LATER},Hof,900",
+    '{"station": "wmonr"}': f"time,wmonr,vis_m\n{T},7,200\n{LATER},3,900",
+    '{"station": "quelle"}': f"time,vis_m,quelle\n{T},200,58362\n{LATER},900,58367",
+    '{"station": "k"}': f"time,k,vis_m\n{T},1,200\n{LATER},2,900\n2021-04-13 05:20,1,300",
+    '{"altitude": "alt"}': f"id,time,alt,vis_m\na,{T},29.92,500\nb,{T},30.01,500",
+    '{"second_of_day": "time"}': "date,time,vis_m\n2021-04-13,45005,500",
+    '{"date": "HEADING", "second_of_day": "time"}': "time,vis_m\n45005,500",
     '{"time": "ts"}': "ts,vis_m\n1618290000,500",
     '{"time": "uur"}': "date,vis_m,uur\n2021-04-13,500,5",
     '{"time": "time_utc"}': "date,time_local,time_utc,vis_m\n2021-04-13,05:00,21:00,500",
@@ -138,6 +151,9 @@ REFUSED = {
     "does not state its unit": f"time,Visibility x10 m\n{T},5",
     "is headed as visibility": f"time,visibility_vertical_m\n{T},5",
     "counts from a start": "date,time (min),vis_m\n2021-04-13,10,5",
+    "count of days": "date,vis_m\n21103,5",
+    "'%d.%m.%y %H:%M' or time_format='%y.%m.%d %H:%M'": "time,vis_m\n21.04.13 05:00,5",
+    "'%m/%d/%Y %I:%M:%S %p'": "time,vis_m\n01/02/2021 5:00:00 PM,5",
     "could be Unix time": "time,vis_m\n1804130500,5\n1804130600,5",
     "further down as 'B'": f"Station: A\ntime,vis_m\n{T},5\nStation: B\ntime,vis_m\n{LATER},6",
 }
@@ -171,6 +187,38 @@ def test_an_id_that_counts_rows_is_no_station(file):
     }
 
 
+def test_an_alt_that_changes_at_one_station_is_an_altimeter_setting(file):
+    ds = open_stations(file(f"id,time,alt,vis_m\na,{T},1013,500\na,{LATER},1012,600"))
+    assert "altitude" not in ds.coords
+    assert "not read: the columns 'alt'" in ds.read_as
+
+
+def test_a_report_takes_the_values_that_only_its_repeat_has(file):
+    files = [file(f"id,time,vis_m\na,{T},500"), file(f"id,time,vis_m,td (K)\na,{T},,280", "b.csv")]
+    with pytest.warns(XskyWarning, match="1 that repeat"):
+        ds = open_stations(files).squeeze()
+    assert (ds.visibility, ds.dew_point_temperature) == (500, 280)
+
+
+def test_rows_with_and_without_a_zone_are_refused_in_any_block(file, monkeypatch):
+    monkeypatch.setattr(texts, "BLOCK_BYTES", 10)
+    with pytest.raises(FileError, match="only some of its rows have a time zone"):
+        open_stations(file(f"time,vis_m\n{T}Z,5\n{T}:30Z,5\n{LATER}:00.000000,6\n"))
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_plain_rows_are_split_as_python_splits_them(seed):
+    rng = np.random.default_rng(seed)
+    columns = []
+    for longest in rng.choice([0, 1, 4, 8, 9, 16, 32, 40], rng.integers(1, 5)):
+        cells = ["".join(rng.choice(list("a1 é"), rng.integers(longest + 1))) for _ in range(5)]
+        columns.append(rng.choice(cells, 60)[np.arange(60) // rng.choice([1, 7])].tolist())
+    text = "".join(";".join(row) + "\n" for row in zip(*columns, strict=True)).encode()
+    split = split_plain_rows(text, ";", len(columns))
+    assert [cells.to_pylist() for cells in split] == [[c or None for c in row] for row in columns]
+    assert split_plain_rows(text + b";;;;\n", ";", len(columns)) is None
+
+
 def test_an_abbreviation_in_a_heading_checks_the_zone(file):
     table = file(f"time (CET),vis_m\n{T},5")
     assert not open_stations(table).time_is_utc
@@ -188,6 +236,13 @@ def test_the_remedy_works(file):
     assert ds.time == np.datetime64("2021-04-13T17:00")
     ds = open_stations(file("time,vis_m\n01/02/2021 05:00,5"), time_format="%d/%m/%Y %H:%M")
     assert ds.time == np.datetime64("2021-02-01T05:00")
+    table = file(UNCLEAR['{"second_of_day": "time"}'])
+    for role, clock in ("second_of_day", "12:30:05"), ("time", "04:50:05"):
+        ds = open_stations(table, columns={role: "time"})
+        assert ds.time == np.datetime64(f"2021-04-13T{clock}")
+    for cell, time_format in ("44299", "spreadsheet"), ("21103", "%y%j"), ("21.04.13", "%y.%m.%d"):
+        ds = open_stations(file(f"time,vis_m\n{cell},5"), time_format=time_format)
+        assert ds.time == np.datetime64("2021-04-13")
     for time_format, year in ("%y%m%d%H%M", 2018), ("%s", 2027):
         ds = open_stations(file(REFUSED["could be Unix time"]), time_format=time_format)
         assert (ds.time.dt.year == year).all()
@@ -258,7 +313,7 @@ def test_the_size_of_a_block_changes_nothing(tmp_path, monkeypatch, encoding):
     with pytest.warns(XskyWarning, match="line 484"):
         whole = open_stations(path)
     monkeypatch.setattr(texts, "BLOCK_BYTES", 1500)
-    monkeypatch.setattr(splitting, "_MIN_ROWS_TO_ENCODE", 10)
+    monkeypatch.setattr(splitting, "_MIN_PLAIN_BYTES", 0)
     with pytest.warns(XskyWarning, match="line 484"):
         xr.testing.assert_identical(open_stations(path), whole)
     assert (whole.visibility[0], whole.station[-1]) == (1.25, "上海宝山气象站")
@@ -266,7 +321,7 @@ def test_the_size_of_a_block_changes_nothing(tmp_path, monkeypatch, encoding):
     xr.testing.assert_equal(day, whole.sel(time="2021-04-02"))
 
 
-def test_blocks_that_are_parsed_as_numbers_give_the_same_reports(file, monkeypatch):
+def test_blocks_of_plain_rows_give_the_same_reports(file, monkeypatch):
     times = pd.date_range("2023-10-28 22:00", periods=60, freq="7min")
     rows = [f"{at},007,{50 + n / 8},8.250,{100 + n}" for n, at in enumerate(times)]
     header, at = "time,id,lat,lon,vis_m", "2023-10-29 09:00"
@@ -277,6 +332,7 @@ def test_blocks_that_are_parsed_as_numbers_give_the_same_reports(file, monkeypat
     with pytest.warns(XskyWarning, match="'-5' in column 'vis_m' on line 17"):
         whole = open_stations(table, timezone="Europe/Berlin")
     monkeypatch.setattr(texts, "BLOCK_BYTES", 200)
+    monkeypatch.setattr(splitting, "_MIN_PLAIN_BYTES", 0)
     with pytest.warns(XskyWarning, match="'-5' in column 'vis_m' on line 17"):
         xr.testing.assert_equal(open_stations(table, timezone="Europe/Berlin"), whole)
 

@@ -106,21 +106,70 @@ def test_micaps_4(tmp_path):
         "<4sh100sf50s7ih98s", b"mdfs", 1, b"", 0, b"", 2021, 4, 13, 13, 0, 0, 8, 0, b""
     )
     body = struct.pack("<ih4h", 1, 2, 1207, 5, 601, 5)
-    body += struct.pack("<iffhhfhf", 58362, 121.45, 31.4, 2, 1207, 0.3, 601, 12)
+    body += struct.pack("<iffhhfhbhf", 58362, 121.45, 31.4, 3, 1207, 0.3, 1208, 0, 601, 12)
     (tmp_path / "a.000").write_bytes(head + body)
     ds = open_stations(tmp_path / "a.000", units="km").squeeze()
     assert (ds.station, ds.time, ds.latitude, ds.visibility) == ("58362", FIVE, 31.4, 300)
     assert ds.air_temperature == 285.15
 
 
-def test_a_zip_of_the_german_weather_service_has_its_positions(tmp_path):
-    places = "Stations_id;Stationshoehe;Geogr.Breite;Geogr.Laenge\n1;9;50;8\n1;4;53.0;8.8\n"
-    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
-        archive.writestr("Metadaten_Geographie_00001.txt", places)
-        archive.writestr("Metadaten_Parameter.html", "<html>Stations_ID</html>")
-        archive.writestr("produkt_vv_stunde.txt", SAMPLES["DWD"])
-    ds = open_stations(tmp_path / "a.zip").squeeze()
-    assert (ds.visibility, ds.latitude, ds.longitude, ds.altitude) == (400, 53, 8.8, 4)
+DWD_PLACES = """Stations_id;Stationshoehe;Geogr.Breite;Geogr.Laenge;von_datum;bis_datum;Stationsname
+     1;    9.00; 50.0000;  8.0000;19490101;19991231;Südfeld
+     1;    4.00; 53.0000;  8.8000;20000101;        ;Südfeld
+"""
+DWD_PARAMETERS = """Stations_ID;Von_Datum;Bis_Datum;Stationsname;Parameter;Parameterbeschreibung;\
+Einheit;Datenquelle (Strukturversion=SV);Zusatz-Info;Besonderheiten;Literaturhinweis;eor;
+1;19490101;19791231;Südfeld;TT_TU;Lufttemperatur;°C;Streifen;Stundenwerte in MEZ;;;eor;
+1;19800101;19911101;Südfeld;TT_TU;Lufttemperatur;°C;Archiv;Stundenwerte in MEZ (MD);;;eor;
+1;19911101;20211231;Südfeld;TT_TU;Lufttemperatur;°C;SYNOP;Stundenwerte in UTC;;;eor;
+1;19490101;20211231;Südfeld;V_VV;Sichtweite;m;Meldungen der Station;Stundenwerte in UTC;;;eor;
+Legende: FT  = Folgetag; GZ = Gesetzliche Zeit
+"""
+
+
+def dwd_zip(folder, headings, *stamps):
+    rows = [f"STATIONS_ID;MESS_DATUM;{headings};eor", *(f"  1;{at}; 12; 40;eor" for at in stamps)]
+    with zipfile.ZipFile(folder / "a.zip", "w") as archive:
+        archive.writestr("Metadaten_Geographie_00001.txt", DWD_PLACES.encode("latin-1"))
+        archive.writestr("Metadaten_Parameter_00001.txt", DWD_PARAMETERS.encode("latin-1"))
+        archive.writestr("Metadaten_Parameter_00001.html", "<html>Stations_ID</html>")
+        archive.writestr("produkt_00001.txt", "\r\n".join(rows))
+        archive.extractall(folder / "unzipped")
+    return folder / "a.zip"
+
+
+def hours(ds):
+    return ds.time.dt.strftime("%y%m%d%H").values.tolist()
+
+
+def test_dwd_reports_are_where_the_station_stood_on_their_day(tmp_path):
+    ds = open_stations(dwd_zip(tmp_path, "QN_8;V_VV", 1970010105, 2021041305))
+    assert hours(ds) == ["70010105", "21041305"]
+    assert_array_equal([ds.latitude, ds.longitude, ds.altitude], [[50, 53], [8, 8.8], [9, 4]])
+    xr.testing.assert_equal(open_stations(tmp_path / "unzipped"), ds)
+
+
+def test_old_dwd_records_are_converted_to_utc_or_refused(tmp_path):
+    file = dwd_zip(tmp_path, "TT_TU;RF_TU", 1970010105, 1985010105, 1991110100, 1991110105)
+    with pytest.raises(FileError, match=r"1970-01-01 may be in UTC or in UTC\+1.*timezone="):
+        open_stations(file)
+    later = ["85010104", "91103123", "91110105"]
+    assert hours(open_stations(file, period=("1980", None))) == later
+    assert hours(open_stations(file, timezone="UTC+1")) == ["70010104", *later]
+    assert hours(open_stations(file, timezone="UTC")) == ["70010105", *later]
+    with pytest.raises(FileError, match="to 1991-11-01 may be in UTC"):
+        open_stations(tmp_path / "unzipped/produkt_00001.txt")
+    ten_minutes = dwd_zip(tmp_path, "TT_10;RF_10", 199901010500, 200001010500)
+    assert hours(open_stations(ten_minutes)) == ["99010104", "00010105"]
+
+
+def test_isd_keeps_the_humidity_of_a_row_with_no_visibility(tmp_path):
+    later = '\n1,2021-04-13T07:00:00,"999999,9,9,9","+0120,1","+0110,1"'
+    (tmp_path / "a.csv").write_text(SAMPLES["NOAA ISD"] + later)
+    ds = open_stations(tmp_path / "a.csv")
+    assert_allclose([ds.visibility, ds.dew_point_temperature], [[400, np.nan], [283.15, 284.15]])
+    ds = open_stations(tmp_path / "a.csv", units="m")
+    assert_allclose([ds.visibility, ds.dew_point_temperature], [[400], [283.15]])
 
 
 @pytest.mark.parametrize("suffix", [".csv", ".nc", ".zarr"])

@@ -7,7 +7,6 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from xsky.core.errors import FileError
 from xsky.core.units import metres_in
 from xsky.io.tables.headings import tidy
 from xsky.io.tables.table import LARGEST, Column
@@ -91,9 +90,8 @@ def read_numbers(column: Column, mark: Mark | None, *, is_sure: bool = False) ->
     if has_mark.any() and not is_sure:
         mark = decimal_mark([column]) or mark
         if mark is None:
-            row = int(has_mark[column.codes].argmax())
-            cause = f"{column.where(row)} could be a decimal or thousands"
-            raise FileError(column.path, cause, "Save it as CSV with commas between the cells.")
+            remedy = "Save it as CSV with commas between the cells."
+            column.refuse(has_mark[column.codes], "could be a decimal or thousands", remedy)
     parsed = column.map(lambda text: parse_number(text, mark or "."), float).reshape(-1, 4)
     values, censored, metres, unreadable = parsed.T
     return Numbers(values, censored.astype(np.int8), metres, unreadable.astype(bool))

@@ -14,7 +14,7 @@ from xsky.io.tables.table import Column, Table
 #: The roles that make up a time. With a "date" or a "year", "time" is the time of day.
 TIME_ROLES = (
     *("time", "date", "year", "month", "day", "day_of_year", "hour", "minute", "second"),
-    *("millisecond", "microsecond", "nanosecond", "am_pm", "timezone"),
+    *("second_of_day", "millisecond", "microsecond", "nanosecond", "am_pm", "timezone"),
 )
 PLACE_ROLES = ("latitude", "longitude", "north_south", "east_west")
 #: Not a role: in ``columns=``, it lists headings that are to be left unread.

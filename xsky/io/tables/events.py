@@ -16,12 +16,13 @@ from xsky.core.outputs import MADE_WITH, ROW_ID
 from xsky.io.lazy import open_saved
 from xsky.io.paths import base_name
 from xsky.io.tables import cells
-from xsky.io.tables.parsing import Column, parse_tables
+from xsky.io.tables.parsing import parse_tables
+from xsky.io.tables.saved import DAMAGE_REMEDY, read_truths, unguarded
+from xsky.io.tables.table import Column
 from xsky.io.tables.texts import read_texts
 from xsky.io.tables.times import read_times
 
 _NEEDED = ("time", "end_time", "azimuth", "station", "latitude", "longitude")
-_TRUTHS = {"true": True, "1": True, "false": False, "0": False}
 _REMEDY = "Give a table that xsky lightning wrote."
 
 
@@ -102,24 +103,17 @@ def _name(label: str) -> str:
 def _values(name: str, column: Column, mark: cells.Mark) -> NDArray[Any]:
     dtype = COLUMNS[name].dtype if name in COLUMNS else None
 
-    def refuse(wrong: NDArray[np.bool_], wanted: str) -> None:
-        if wrong.any():
-            cause = f"{column.where(int(wrong.argmax()))} is not {wanted}"
-            raise FileError(column.path, cause, "Correct it, or if the file is cut, copy it again.")
-
     if dtype is bool:
-        refuse(column.map(lambda text: text.lower() not in _TRUTHS, bool), "True or False")
-        return column.map(lambda text: _TRUTHS[text.lower()], bool)
+        return read_truths(column)
     if dtype is not None and name.endswith("time"):
         if name in _NEEDED and column.sample and not any(":" in text for text in column.sample):
             remedy = "Find the flashes again, with --start or in files named by their time."
             raise FileError(column.path, "its times are not dates", remedy)
         times = read_times(column).values
-        refuse(np.isnat(times) & (name in _NEEDED), "a time")
+        column.refuse(np.isnat(times) & (name in _NEEDED), "is not a time", DAMAGE_REMEDY)
         return times
     numbers = None if dtype is TEXT else cells.read_numbers(column, mark)
     if numbers is None or (dtype is None and numbers.unreadable.any()):
-        # The apostrophe was put there to keep a spreadsheet from running the text.
-        return column.map(lambda text: text[text[:2] in ("'=", "'+", "'-", "'@") :])
-    refuse(numbers.unreadable, "a number")
+        return column.map(unguarded)
+    column.refuse(numbers.unreadable, "is not a number", DAMAGE_REMEDY)
     return numbers.values.astype(dtype if (abs(numbers.values) < 2**31).all() else float)

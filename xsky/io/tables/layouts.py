@@ -54,10 +54,8 @@ class Layout:
     decimal_point: bool = False
     #: Cells of visibility that mean "10 km or more".
     ten_km: Sequence[str] = ()
-    #: Whether a row with no visibility is a partial record, at a station that reports visibility.
-    needs_visibility: bool = False
-    #: The start of the name of a list of stations in the same zip.
-    positions: str = ""
+    #: Whether ``units=``, which this format does not need, asks for only the rows with visibility.
+    units_select_rows: bool = False
 
     def fits(self, headings: Sequence[Heading]) -> bool:
         """Say whether a table with these headings has this layout."""

@@ -12,10 +12,8 @@ from xsky.core.types import PathLike
 from xsky.core.units import metres_in
 from xsky.io.tables.headings import Heading, parse_heading
 from xsky.io.tables.splitting import MAX_COLUMNS, Header, read_blocks, split_line
-from xsky.io.tables.table import Column, Table, join_blocks
+from xsky.io.tables.table import Table
 from xsky.io.tables.texts import HEADER_LINES, Document, from_text
-
-__all__ = ["Column", "Table", "find_header", "parse_tables", "read_facts", "read_table"]
 
 SEPARATORS = ",\t;| "
 # A line with more digits than this share is a row of data.
@@ -50,11 +48,9 @@ def read_table(document: Document, header: Header) -> Table:
             header = replace(header, skipped_lines=number + 1)
         if any(cell.strip("-=") for cell in cells):
             break
-    numeric: set[int] = set()
-    read = partial(read_blocks, document, header, numeric)
-    table = Table.from_blocks(document.path, headings, read)
+    table = Table.from_blocks(document.path, headings, partial(read_blocks, document, header))
     title = document.top[: header.title_lines]
-    return replace(table, separator=header.separator, title=title, numeric=numeric)
+    return replace(table, separator=header.separator, title=title)
 
 
 def read_facts(table: Table) -> dict[Heading, str]:
@@ -107,7 +103,7 @@ def parse_tables(
     for document in documents:
         header = find_header(document, score)
         if header:
-            tables.append(_whole(read_table(document, header)))
+            tables.append(read_table(document, header).whole())
     if not tables:
         raise no_header(str(path), documents, f"Head the columns {expected}.")
     return tables[:1] if allow_empty and not any(tables) else with_rows(tables)
@@ -126,11 +122,6 @@ def with_rows(tables: list[Table]) -> list[Table]:
     if not filled:
         raise FileError(tables[0].path, "it has a header but no rows", "Export it again.")
     return filled
-
-
-def _whole(table: Table) -> Table:
-    whole = join_blocks(list(table.all_blocks()))
-    return replace(table, block=whole, all_blocks=lambda: iter([whole]))
 
 
 def _possible_headers(lines: list[str]) -> Iterator[tuple[int, str, list[str]]]:

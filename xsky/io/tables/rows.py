@@ -28,7 +28,6 @@ Mask = NDArray[np.bool_]
 
 _NAT = np.datetime64("NaT", "ns")
 _MAX_ZONE_OFFSET = 15 * 3600 * 10**9  # ns
-_MEASUREMENTS = ("latitude", "longitude", "visibility", "peak_current")
 # xsky's own tables have the column time_is_utc.
 _ZONE_CELLS = {"true": "UTC", "false": "", "z": "UTC"}
 
@@ -100,11 +99,11 @@ class TimeReader:
     needs_zone: bool = False
     #: The earliest and latest time in each block, as written.
     extremes: list[np.datetime64] = field(default_factory=list)
+    _has_clock: bool = False
 
     def blocks(self) -> Iterator[TimedRows]:
         """Yield the usable rows of each block, in UTC if the zone is known."""
         description = self.description
-        description.table.numeric.update(_plain_columns(description))
         # Rows near a change of the clock wait, since any later block may show their order.
         waiting = []
         for block in description.table.parts():
@@ -190,7 +189,7 @@ class TimeReader:
 
     def _to_utc(self, written: times.Times, part: Table) -> NDArray[Any]:
         if written.is_utc:
-            self.is_utc = True
+            self._set_clock(is_utc=True)
             return written.values
         column = (
             None
@@ -200,18 +199,20 @@ class TimeReader:
         if column is None:
             return self._from_zone(written.values, self._stated_zone(), part)
         time = np.full(len(part), _NAT)
-        kinds = set()
         for code, text in enumerate(column.distinct):
             rows = column.codes == code
             if np.isnat(written.values[rows]).all():
                 continue
             zone = self._zone_in_cell(text, column, int(rows.argmax()))
             time[rows] = self._from_zone(written.values[rows], zone, part.filter(rows))
-            kinds.add(self.is_utc)
-        if len(kinds) > 1:
-            cause = f"only some of its rows have a time zone in column {column.heading.text!r}"
-            raise FileError(part.path, cause, "Give timezone= for the others.")
         return time
+
+    def _set_clock(self, *, is_utc: bool) -> None:
+        """Record whether some rows' zone is known, which must be so for all the rows or none."""
+        if self._has_clock and is_utc != self.is_utc:
+            cause = "only some of its rows have a time zone"
+            raise FileError(self.description.table.path, cause, "Give timezone= for the others.")
+        self.is_utc, self._has_clock = is_utc, True
 
     def _zone_in_cell(self, text: str, column: Column, row: int) -> str | None:
         zone = _ZONE_CELLS.get(text.casefold(), "" if cells.is_blank(text) else tidy(text))
@@ -229,7 +230,7 @@ class TimeReader:
     def _from_zone(self, written: NDArray[Any], stated: str | None, part: Table) -> NDArray[Any]:
         self.needs_zone |= stated is None
         name = stated or self.zone
-        self.is_utc = name is not None
+        self._set_clock(is_utc=name is not None)
         if name is None or name == "UTC":
             return written
         try:
@@ -283,16 +284,6 @@ def find_decimal_mark(description: Description) -> cells.Mark | None:
         return "."
     mark = cells.decimal_mark([description.column("latitude"), description.column("longitude")])
     return mark or (None if description.table.separator == ";" else ".")
-
-
-def _plain_columns(description: Description) -> list[int]:
-    """Return the columns of measurements that hold only plain numbers in the first block."""
-    if description.layout or description.table.separator != ",":
-        return []  # codes and decimal commas need the text
-    columns = filter(None, map(description.column, _MEASUREMENTS))
-    return [
-        column.index for column in columns if column.index and column.plain_numbers() is not None
-    ]
 
 
 def _signed(degrees: NDArray[np.float64], column: Column | None, letters: str) -> Any:

@@ -19,11 +19,11 @@ from xsky.core.units import to_units
 from xsky.io.lazy import open_saved
 from xsky.io.tables import cells, times
 from xsky.io.tables.parsing import parse_tables
+from xsky.io.tables.saved import DAMAGE_REMEDY, read_truths, unguarded
 from xsky.io.tables.table import Column
 from xsky.io.tables.texts import NETCDF, open_documents, read_texts
 
 _REMEDY = "Give a series that xsky visibility wrote."
-_TRUTHS = {"true": True, "1": True, "false": False, "0": False}
 # A CSV file holds no attributes, so they are given again.
 _ATTRS: dict[str, dict[str, Any]] = {
     "visibility": VISIBILITY_ATTRS,
@@ -121,9 +121,8 @@ def _read_csv(path: PathLike) -> xr.Dataset:
         expected="time and visibility",
     )[0]
     columns = {label.lower(): table.column(i) for i, label in enumerate(table.labels) if label}
-    if not {"time", "visibility"} <= columns.keys() or not _ATTRS.keys() & columns.keys() - {
-        "visibility"
-    }:
+    has_own_column = any(name in _ATTRS and name != "visibility" for name in columns)
+    if "time" not in columns or "visibility" not in columns or not has_own_column:
         raise FileError(path, "it is not a series", f"{_REMEDY} Other tables need open_stations.")
     columns = {name: column for name, column in columns.items() if name not in (ROW_ID, MADE_WITH)}
     mark = cells.decimal_mark(map(columns.get, ("latitude", "clarity", "visibility"))) or "."
@@ -145,27 +144,20 @@ def _read_csv(path: PathLike) -> xr.Dataset:
 
 
 def _values(name: str, column: Column, mark: cells.Mark) -> NDArray[Any]:
-    def refuse(is_wrong: NDArray[np.bool_], wanted: str) -> None:
-        if is_wrong.any():
-            cause = f"{column.where(int(is_wrong.argmax()))} is not {wanted}"
-            raise FileError(column.path, cause, "Correct it, or if the file is cut, copy it again.")
-
     if name in _YES_OR_NO:
-        refuse(column.map(lambda text: text.lower() not in _TRUTHS, bool), "True or False")
-        return column.map(lambda text: _TRUTHS[text.lower()], bool)
+        return read_truths(column)
     if name == "time" and any(re.search(r"\d[-/:]\d", text) for text in column.sample):
         values = times.read_times(column).values
-        refuse(np.isnat(values), "a time")
+        column.refuse(np.isnat(values), "is not a time", DAMAGE_REMEDY)
         return values
     numbers = None if name in ("station", "source") else cells.read_numbers(column, mark)
     if numbers is None or (name not in (*_ATTRS, "time") and numbers.unreadable.any()):
-        # The apostrophe was put there to keep a spreadsheet from running the text.
-        return column.map(lambda text: re.sub(r"^'(?=[=+\-@])", "", text))
-    refuse(numbers.unreadable, "a number")
+        return column.map(unguarded)
+    column.refuse(numbers.unreadable, "is not a number", DAMAGE_REMEDY)
     if name == "time":  # frames with no clock count seconds from the first
-        refuse(~(abs(numbers.values) < 1e9), "a time")
+        column.refuse(~(abs(numbers.values) < 1e9), "is not a time", DAMAGE_REMEDY)
         return np.round(numbers.values * 1e9).astype("m8[ns]")
     if name in _INTEGERS or name == "source_frame":
-        refuse(~(abs(numbers.values) < 2**31), "a whole number")
+        column.refuse(~(abs(numbers.values) < 2**31), "is not a whole number", DAMAGE_REMEDY)
         return numbers.values.astype(_INTEGERS.get(name, np.int64))
     return numbers.values.astype(np.float32 if name in _ATTRS else np.float64)

@@ -1,9 +1,10 @@
-"""Splitting lines of text into cells: by Arrow where the rows are regular, and else by `csv`."""
+"""Splitting lines into cells: by Arrow or `plain_rows` if they are regular, else by `csv`."""
 
 import csv
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice, zip_longest
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ import pyarrow.csv
 from numpy.typing import NDArray
 
 from xsky.core.errors import FileError
+from xsky.io.tables.plain_rows import split_plain_rows
 from xsky.io.tables.table import Block, decoded, text_cells
 from xsky.io.tables.texts import HEADER_LINES, Document
 from xsky.parallel.cluster import parallelism
@@ -26,8 +28,8 @@ _COMMENT = re.compile(r"#( |$)|```")
 _TOTAL = re.compile(r"(totals?|sum|average|mean|合计|总计|平均)[:：]?$", re.IGNORECASE)
 # The most lines that one quoted cell may run over, where it crosses from one block to the next.
 _MAX_QUOTED_LINES = 100
-# This many rows show whether a column's cells repeat.
-_MIN_ROWS_TO_ENCODE = 20_000
+# In less text than this, too few cells repeat for `plain_rows` to be quicker than Arrow.
+_MIN_PLAIN_BYTES = 2**17
 # More threads than this would only wait for the one that reads the file.
 _MAX_THREADS = 4
 
@@ -48,7 +50,7 @@ class Header:
 class _Split(NamedTuple):
     """A block of text, and its columns if its rows are regular."""
 
-    text: str
+    text: bytes
     cells: list[Any] | None
 
 
@@ -61,18 +63,18 @@ def split_line(line: str, separator: str) -> list[str]:
     return [cell.strip() for cell in cells]
 
 
-def read_blocks(document: Document, header: Header, numeric: set[int]) -> Iterator[Block]:
-    """Yield the rows of data below a header. `numeric` is the table's `Table.numeric`."""
+def read_blocks(document: Document, header: Header) -> Iterator[Block]:
+    """Yield the rows of data below a header."""
     named = len(header.labels)
     below = document.top[header.skipped_lines :]
     width = max([named, *(len(split_line(line, header.separator)) for line in below)])
     next_line = header.skipped_lines + 1
-    for text, cells in _split_blocks(document, header, width, numeric):
+    for text, cells in _split_blocks(document, header, width):
         if width * next_line > MAX_CELLS:
             raise _too_large(document.path)
         if cells is None:
-            block = _split_ragged(document.path, text, header, next_line)
-            next_line += text.count("\n")
+            block = _split_ragged(document.path, text.decode(), header, next_line)
+            next_line += text.count(b"\n")
         else:
             block = Block(cells, next_line + np.arange(len(cells[0])))
             next_line += len(block.lines)
@@ -82,28 +84,15 @@ def read_blocks(document: Document, header: Header, numeric: set[int]) -> Iterat
         yield block._replace(notes=list(filter(None, notes)))
 
 
-def _split_blocks(
-    document: Document, header: Header, width: int, numeric: set[int]
-) -> Iterator[_Split]:
+def _split_blocks(document: Document, header: Header, width: int) -> Iterator[_Split]:
     """Split the first block, and then the others on several threads."""
     if width > MAX_COLUMNS:
         raise _too_large(document.path)
     texts = filter(None, _blocks_below(document, header.skipped_lines))
-    types = [pa.string()] * width
-    for text in islice(texts, 1):
-        first = _split_regular(text, header.separator, types)
-        yield first
-        if first.cells and len(first.cells[0]) > _MIN_ROWS_TO_ENCODE:
-            types = [_quickest_type(cells) for cells in first.cells]
-    # The first column stays text, since it shows which rows are notes.
-    typed = [pa.float64() if i and i in numeric else kind for i, kind in enumerate(types)]
-
-    def split(text: str) -> _Split:
-        found = _split_regular(text, header.separator, typed)
-        is_done = found.cells is not None or typed == types
-        return found if is_done else _split_regular(text, header.separator, types)
-
-    yield from prefetch(split, texts, threads=min(parallelism(), _MAX_THREADS))
+    split = partial(_split_regular, separator=header.separator, width=width)
+    yield from map(split, islice(texts, 1))
+    threads = min(parallelism(), _MAX_THREADS)
+    yield from prefetch(split, texts, threads=threads) if threads > 1 else map(split, texts)
 
 
 def _too_large(path: str) -> FileError:
@@ -111,46 +100,42 @@ def _too_large(path: str) -> FileError:
     return FileError(path, cause, "Keep only the columns that you need, or split it.")
 
 
-def _quickest_type(cells: Any) -> Any:
-    """Choose dictionary encoding for a column whose cells repeat."""
-    start = cells[:_MIN_ROWS_TO_ENCODE]
-    repeats = len(pc.unique(start)) < len(start) / 2
-    return pa.dictionary(pa.int32(), pa.string()) if repeats else pa.string()
-
-
-def _blocks_below(document: Document, skipped_lines: int) -> Iterator[str]:
+def _blocks_below(document: Document, skipped_lines: int) -> Iterator[bytes]:
     """Yield the text after the first lines, without cutting a quoted cell in two."""
-    held = ""
-    for number, block in enumerate(document.text_blocks()):
-        text = held + (block if number else block.split("\n", skipped_lines)[-1])
+    held = b""
+    for number, block in enumerate(document.utf8_blocks()):
+        text = held + (block if number else block.split(b"\n", skipped_lines)[-1])
         cut = len(text)
-        if '"' in text and text.count('"') % 2:
-            last_quoted_line = text.rfind("\n", 0, text.rfind('"')) + 1
-            if text.count("\n", last_quoted_line) < _MAX_QUOTED_LINES:
+        if b'"' in text and text.count(b'"') % 2:
+            last_quoted_line = text.rfind(b"\n", 0, text.rfind(b'"')) + 1
+            if text.count(b"\n", last_quoted_line) < _MAX_QUOTED_LINES:
                 cut = last_quoted_line
         held = text[cut:]
         yield text[:cut]
     yield held
 
 
-def _split_regular(text: str, separator: str, types: list[Any]) -> _Split:
-    """Split lines, if they all have a cell for each of `types`."""
+def _split_regular(text: bytes, separator: str, width: int) -> _Split:
+    """Split lines, if they all have `width` cells."""
     if separator == " ":
-        text = "\n".join(" ".join(line.split()) for line in text.split("\n"))
-    has_quotes = '"' in text
-    if has_quotes and (f'{separator} "' in text or text.count('"') % 2):
+        text = "\n".join(" ".join(line.split()) for line in text.decode().split("\n")).encode()
+    has_quotes = b'"' in text
+    if has_quotes and (f'{separator} "'.encode() in text or text.count(b'"') % 2):
         return _Split(text, None)
-    names = [str(index) for index in range(len(types))]
-    data = text.encode(errors="replace")
+    if not has_quotes and len(text) >= _MIN_PLAIN_BYTES:
+        cells = split_plain_rows(text, separator, width)
+        if cells is not None:
+            return _Split(text, cells)
+    names = [str(index) for index in range(width)]
     try:
         table = pyarrow.csv.read_csv(
-            pa.BufferReader(data),
+            pa.BufferReader(text),
             pyarrow.csv.ReadOptions(
-                column_names=names, use_threads=False, block_size=len(data) + 1
+                column_names=names, use_threads=False, block_size=len(text) + 1
             ),
             pyarrow.csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
             pyarrow.csv.ConvertOptions(
-                column_types=dict(zip(names, types, strict=True)),
+                column_types=dict.fromkeys(names, pa.string()),
                 null_values=[""],
                 strings_can_be_null=True,
                 check_utf8=False,
@@ -158,7 +143,7 @@ def _split_regular(text: str, separator: str, types: list[Any]) -> _Split:
         )
     except pa.ArrowInvalid:
         return _Split(text, None)
-    if has_quotes and len(table) != text.count("\n"):  # a quoted cell runs over lines
+    if has_quotes and len(table) != text.count(b"\n"):  # a quoted cell runs over lines
         return _Split(text, None)
     return _Split(text, table.columns)
 

@@ -18,7 +18,15 @@ from xsky.core.units import convert
 from xsky.io.listing import Paths, list_paths
 from xsky.io.paths import base_name
 from xsky.io.tables import cells, sources
-from xsky.io.tables.description import PLACE_ROLES, TIME_ROLES, Columns, Description, check_columns
+from xsky.io.tables.description import (
+    IGNORE,
+    PLACE_ROLES,
+    TIME_ROLES,
+    Columns,
+    Description,
+    check_columns,
+    spell_columns,
+)
 from xsky.io.tables.formats import adtd, glm
 from xsky.io.tables.guessing import place
 from xsky.io.tables.guessing import strokes as guessing
@@ -253,9 +261,8 @@ def _read_measure(description: Description, role: str, part: Table) -> NDArray[n
         return np.full(len(part), np.nan)
     item = description.roles[role][0]
     numbers = cells.read_numbers(column, find_decimal_mark(description) or ".")
-    if numbers.unreadable.any():
-        cause = f"{column.where(int(numbers.unreadable.argmax()))} is not a number"
-        raise FileError(column.path, cause, "Write it like -18.5, or leave the cell empty.")
+    remedy = "Write it like -18.5, or leave the cell empty."
+    column.refuse(numbers.unreadable, "is not a number", remedy)
     values = np.where(np.isin(numbers.values, item.missing), np.nan, numbers.values)
     try:
         return convert(
@@ -274,10 +281,8 @@ def _read_signs(column: Column) -> NDArray[np.float64]:
         return np.nan if cells.is_blank(text) else 0
 
     signs: NDArray[np.float64] = column.map(sign, float)
-    if (signs == 0).any():
-        cause = f"{column.where(int((signs == 0).argmax()))} is not a sign"
-        remedy = f'Write + or -, or give columns={{"ignore": "{column.heading.text}"}}.'
-        raise FileError(column.path, cause, remedy)
+    remedy = f"Write + or -, or give {spell_columns({IGNORE: column.heading.text})}."
+    column.refuse(signs == 0, "is not a sign", remedy)
     return signs
 
 

@@ -22,6 +22,7 @@ MAX_CELL_LENGTH = 2000
 LARGEST = 1e30
 #: How many rows a column's sample looks at.
 SAMPLE_ROWS = 1000
+_TRIAL_ROWS = 100
 
 Answer = TypeVar("Answer")
 
@@ -49,7 +50,7 @@ class Block(NamedTuple):
 def join_blocks(blocks: Sequence[Block]) -> Block:
     """Put blocks of one table end to end."""
     cells = [
-        pa.chunked_array([chunk for part in parts for chunk in _alike(part, parts).chunks])
+        pa.chunked_array([chunk for part in parts for chunk in decoded(part).chunks])
         for parts in zip(*(block.cells for block in blocks), strict=True)
     ]
     return Block(cells, np.concatenate([block.lines for block in blocks]))
@@ -69,8 +70,6 @@ class Table:
     title: Sequence[str] = ()
     #: What `Column.settle` has found, which every block shares.
     settled: dict[Any, Any] = field(default_factory=dict)
-    #: Columns whose text is not needed. Later blocks may hold these as numbers, which is quicker.
-    numeric: set[int] = field(default_factory=set)
 
     @classmethod
     def from_blocks(
@@ -114,6 +113,14 @@ class Table:
         """Yield a table for each block."""
         for block in self.all_blocks():
             yield self if block is self.block else replace(self, block=block)
+
+    def whole(self) -> "Table":
+        """Return all the rows as one block."""
+        return self.only(join_blocks(list(self.all_blocks())))
+
+    def only(self, block: Block) -> "Table":
+        """Return a table with these headings whose only rows are `block`."""
+        return replace(self, block=block, all_blocks=lambda: iter([block]), settled={})
 
     def filter(self, keep: NDArray[np.bool_]) -> "Table":
         """Return this block's rows where `keep` is true."""
@@ -207,7 +214,7 @@ class Column:
         """Convert the cells at once, if all are plain numbers or empty."""
         cells = self.distinct_cells if self.is_encoded else self.cells
         try:
-            cells[:SAMPLE_ROWS].cast(pa.float64())  # a failure is slow in a long column
+            cells[:_TRIAL_ROWS].cast(pa.float64())  # a failure is slow in a long column
             values: NDArray[np.float64] = cells.cast(pa.float64()).to_numpy()
         except pa.ArrowException:
             return None
@@ -235,6 +242,11 @@ class Column:
         text = (self.stored[row : row + 1].cast(pa.string())[0].as_py() or "").strip()[:60]
         return f"{text!r} in column {self.heading.text!r} on line {self.table.block.lines[row]}"
 
+    def refuse(self, is_wrong: NDArray[np.bool_], problem: str, remedy: str) -> None:
+        """Raise an error about the first row that `is_wrong`, if any is."""
+        if is_wrong.any():
+            raise FileError(self.path, f"{self.where(int(is_wrong.argmax()))} {problem}", remedy)
+
     def _texts(self, values: Any) -> list[str]:
         texts = pc.utf8_trim_whitespace(values.cast(pa.string())).fill_null("")
         if (pc.max(pc.utf8_length(texts)).as_py() or 0) > MAX_CELL_LENGTH:
@@ -250,12 +262,6 @@ class Column:
 def decoded(cells: Any) -> Any:
     """Undo a column's dictionary encoding, if it has one."""
     return cells.cast(pa.string()) if pa.types.is_dictionary(cells.type) else cells
-
-
-def _alike(cells: Any, parts: Sequence[Any]) -> Any:
-    """Give one of a column's `parts` the type that they can all have."""
-    is_shared = all(part.type == cells.type for part in parts)
-    return decoded(cells) if is_shared else cells.cast(pa.string())
 
 
 def text_cells(texts: Iterable[str | None]) -> Any:

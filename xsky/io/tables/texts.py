@@ -12,6 +12,7 @@ from pathlib import PurePosixPath
 from typing import IO
 
 import fsspec
+import numpy as np
 
 from xsky.core.errors import FileError, XskyError
 from xsky.core.types import PathLike
@@ -85,36 +86,40 @@ class Document:
 
     def text_blocks(self, size: int | None = None) -> Iterator[str]:
         """Yield the text in blocks of whole lines, with line feeds between the lines."""
+        return (block.decode() for block in self.utf8_blocks(size))
+
+    def utf8_blocks(self, size: int | None = None) -> Iterator[bytes]:
+        """Yield the blocks of `text_blocks` in UTF-8. Most tables then need no decoding."""
         if self.binary_format:
             cause = f"it is {self.binary_format}, and not a text table"
             raise FileError(self.path, cause, "Leave it out, or save its table as CSV.")
-        unfinished = ""
-        for number, decoded in enumerate(self._decoded_blocks(size or BLOCK_BYTES)):
-            text = unfinished + (decoded if number else decoded.removeprefix("\ufeff"))
-            unfinished = ""
-            if text.endswith("\r"):  # its line feed may be in the next block
-                text, unfinished = text.rstrip("\r"), "\r"
-            if "\r" in text:
-                text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
-            if "\0" in text:
-                text = text.replace("\0", "")
-            end = text.rfind("\n") + 1
+        unfinished = b""
+        for number, recoded in enumerate(self._recoded_blocks(size or BLOCK_BYTES)):
+            text = unfinished + (recoded if number else recoded.removeprefix(codecs.BOM_UTF8))
+            unfinished = b""
+            if text.endswith(b"\r"):  # its line feed may be in the next block
+                text, unfinished = text.rstrip(b"\r"), b"\r"
+            if b"\r" in text:
+                text = _with_line_feeds(text)
+            if b"\0" in text:
+                text = text.replace(b"\0", b"")
+            end = text.rfind(b"\n") + 1
             unfinished = text[end:] + unfinished
             if end:
                 yield text[:end]
         if unfinished:
-            yield unfinished.replace("\r", "") + "\n"
+            yield unfinished.replace(b"\r", b"") + b"\n"
 
-    def _decoded_blocks(self, size: int) -> Iterator[str]:
-        """Decode the bytes. The first block that is not ASCII settles the encoding."""
+    def _recoded_blocks(self, size: int) -> Iterator[bytes]:
+        """Convert the bytes to UTF-8. The first block that is not ASCII settles the encoding."""
         decoder = None
         try:
             for data in self._byte_blocks(size):
                 if decoder is None and (self.encoding or not data.isascii() or b"\0" in data):
                     decoder = codecs.getincrementaldecoder(self.encoding or _encoding_of(data))()
-                text = decoder.decode(data) if decoder else data.decode()
+                text = decoder.decode(data).encode(errors="replace") if decoder else data
                 is_last = len(data) < size
-                yield f"{text}\n" if is_last and not text.endswith("\n") else text
+                yield text + b"\n" if is_last and not text.endswith(b"\n") else text
             if decoder:
                 decoder.decode(b"", final=True)
         except (UnicodeError, LookupError):
@@ -216,6 +221,14 @@ def _unpacked(document: Document) -> Document:
             yield fsspec.compression.compr[packings[0]](file, mode="r")
 
     return Document(document.path, open_unpacked, document.encoding)
+
+
+def _with_line_feeds(text: bytes) -> bytes:
+    """End lines with line feeds alone. Bulletins have two carriage returns, and old Macs one."""
+    characters = np.frombuffer(text, np.uint8)
+    if (characters[1:][characters[:-1] == ord("\r")] == ord("\n")).all():  # Windows, quickly
+        return text.replace(b"\r", b"")
+    return text.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
 
 
 def _rest_of_line(file: IO[bytes]) -> bytes:

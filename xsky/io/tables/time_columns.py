@@ -7,12 +7,13 @@ from numpy.typing import NDArray
 
 from xsky.core.errors import FileError
 from xsky.io.tables import cells, times
-from xsky.io.tables.description import Description
+from xsky.io.tables.description import IGNORE, Description, spell_columns
 from xsky.io.tables.table import Column, Table
 
 _NAT = np.datetime64("NaT", "ns")
 # Each finer part of a time: its length, and the length of the part that it divides, in ns.
 _FINER_PARTS = {
+    "second_of_day": (1e9, 86_400e9),
     "minute": (60e9, 3600e9),
     "second": (1e9, 60e9),
     "millisecond": (1e6, 1e9),
@@ -69,9 +70,7 @@ def read_written_times(description: Description, part: Table) -> times.Times:
 
 def _read_part(column: Column) -> NDArray[np.float64]:
     numbers = cells.read_numbers(column, ".")
-    if numbers.unreadable.any():
-        cause = f"{column.where(int(numbers.unreadable.argmax()))} is not a number"
-        raise FileError(column.path, cause, "Correct it, or leave the cell empty.")
+    column.refuse(numbers.unreadable, "is not a number", "Correct it, or leave the cell empty.")
     return numbers.values
 
 
@@ -105,9 +104,7 @@ def _with_finer_part(time: NDArray[Any], column: Column, role: str) -> NDArray[A
     present = ticks % int(whole)
     is_possible = (added >= 0) & (added < whole + length) & ~np.isnat(time)
     disagrees = is_possible & (present > 0) & (abs(added - present) >= max(length, _MILLISECOND))
-    if disagrees.any():
-        cause = f"{column.where(int(disagrees.argmax()))} disagrees with the time on that line"
-        remedy = f'If it is no {role}, give columns={{"ignore": "{column.heading.text}"}}.'
-        raise FileError(column.path, cause, remedy)
+    remedy = f"If it is no {role}, give {spell_columns({IGNORE: column.heading.text})}."
+    column.refuse(disagrees, "disagrees with the time on that line", remedy)
     extra = np.where(is_possible, np.maximum(added - present, 0), 0).astype("m8[ns]")
     return np.where(is_possible, time + extra, _NAT)

@@ -22,6 +22,8 @@ FIRST_YEAR, LAST_YEAR = 1800, 2199
 
 #: The ``time_format=`` of Unix time.
 UNIX_FORMAT = "%s"
+#: The ``time_format=`` of a spreadsheet's count of days.
+SPREADSHEET_FORMAT = "spreadsheet"
 
 _FIRST, _END = np.datetime64(f"{FIRST_YEAR}"), np.datetime64(f"{LAST_YEAR + 1}")
 _ANY_DAY = "2000-01-01"
@@ -42,6 +44,16 @@ _ZONED = re.compile(r":\d\d(\.\d+)? ?(Z|[+-]\d\d:?(\d\d)?)$")
 _NAMED_OFFSET = re.compile(
     r" ?(?:UTC|GMT) ?(?P<sign>[+-])(?P<hours>\d\d?):?(?P<minutes>\d\d)?(?: \(.*\))?", re.IGNORECASE
 )
+# The orders of a date's parts, each with the part that comes first.
+_ORDERS = {"dmy": "day", "mdy": "month", "ymd": "year"}
+# The parts of a time of day, with their codes for strptime.
+_CLOCK_CODES = [
+    (r"\d\d?:\d\d", "%H:%M"),
+    (r"(?<=%M:)\d\d", "%S"),
+    (r"(?<=%S[.,])\d+", "%f"),
+    (r"[ap]m\b", "%p"),
+    (r"Z$|[+-]\d\d:?\d\d$", "%z"),
+]
 _MONTH = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
 
 
@@ -55,9 +67,11 @@ class Times(NamedTuple):
 
 def read_times(column: Column, time_format: str | None = None) -> Times:
     """Parse a column of dates, with or without their times of day."""
-    if time_format and time_format != UNIX_FORMAT and not pa.types.is_timestamp(column.stored.type):
+    is_for_strptime = time_format not in (UNIX_FORMAT, SPREADSHEET_FORMAT)
+    if time_format and is_for_strptime and not pa.types.is_timestamp(column.stored.type):
         return _parse_by_format(column, time_format)
-    times = _cast_iso(column.distinct_cells if column.is_encoded else column.cells)
+    cells = column.distinct_cells if column.is_encoded else column.cells
+    times = _cast_iso(cells) or _cast_compact(cells)
     if times and column.is_encoded:
         return times._replace(values=times.values.take(column.codes))
     times = times or _cast_unix(column)
@@ -102,6 +116,17 @@ def _cast_iso(cells: Any) -> Times | None:
         # Arrow's own conversion is several times faster than NumPy's.
         return Times(stamps.cast(pa.timestamp("ns", kind.tz)).to_numpy(), kind.tz is not None)
     return None
+
+
+def _cast_compact(cells: Any) -> Times | None:
+    """Convert cells at once if all are like 2021041305, with or without minutes and seconds."""
+    texts = pc.utf8_trim_whitespace(cells.cast(pa.string()))
+    for rows in texts[:1], texts:  # the first row nearly always settles it
+        if not pc.all(pc.match_substring_regex(rows, r"^(19|20)\d{6}(\d\d){0,3}$")).as_py():
+            return None
+    parts = r"(....)(..)(..)(..)(..)(..)"
+    padded = pc.utf8_rpad(texts, 14, "0")
+    return _cast_iso(pc.replace_substring_regex(padded, parts, r"\1-\2-\3T\4:\5:\6"))
 
 
 def _cast_unix(column: Column) -> Times | None:
@@ -177,8 +202,7 @@ def _spread(column: Column, times: pd.DatetimeIndex) -> Times:
 def _refuse(column: Column, is_wrong: NDArray[np.bool_], problem: str, remedy: str) -> None:
     """Raise an error about the first of the distinct cells that `is_wrong`, if any is."""
     if is_wrong.any():
-        row = int(is_wrong[column.codes].argmax())
-        raise FileError(column.path, f"{column.where(row)} {problem}", remedy)
+        column.refuse(is_wrong[column.codes], problem, remedy)
 
 
 def _spell_time(column: Column, text: str) -> str:
@@ -246,13 +270,25 @@ def _put_year_first(column: Column, date: re.Match[str]) -> str:
     readings = {_read_in_order(date, order) for order in orders} - {None}
     if len(readings) > 1:
         is_this = np.array([tidy(text) == date.string for text in column.distinct])
-        remedy = "Write the year first, or give its format, such as time_format='%d/%m/%Y %H:%M'."
-        _refuse(column, is_this, "could have the day or the month first", remedy)
+        fitting = [order for order in _ORDERS if order in orders and _read_in_order(date, order)]
+        first_parts = " or ".join(f"the {_ORDERS[order]}" for order in fitting)
+        formats = " or ".join(f"time_format={_format_of(date, order)!r}" for order in fitting)
+        _refuse(column, is_this, f"could have {first_parts} first", f"Give {formats}.")
     return next(filter(None, readings), "no date")
 
 
+def _format_of(date: re.Match[str], order: str) -> str:
+    """Give the ``time_format=`` of a cell that starts with a date in `order`."""
+    codes = {"d": "%d", "m": "%m", "y": "%Y" if len(date[4]) == 4 else "%y"}
+    rest = date.string[date.end(4) :]
+    hour = "%I" if _TWELVE_HOURS.search(rest) else "%H"
+    for pattern, code in _CLOCK_CODES:
+        rest = re.sub(pattern, code.replace("%H", hour), rest, count=1, flags=re.IGNORECASE)
+    return date[2].join(codes[part] for part in order) + rest
+
+
 def _possible_orders(texts: Iterable[str]) -> set[str]:
-    orders = {"dmy", "mdy", "ymd"}
+    orders = set(_ORDERS)
     for text in texts:
         date = _YEAR_NOT_FIRST.match(tidy(text))
         if date:
@@ -264,8 +300,8 @@ def _possible_orders(texts: Iterable[str]) -> set[str]:
 
 def _read_in_order(date: re.Match[str], order: str) -> str | None:
     """Spell a date with its year first, if it can be in `order`."""
-    has_points = date[2] == "."  # 13.04.2021 always has the day first
-    if (has_points and order != "dmy") or (len(date[4]) == 4 and order == "ymd"):
+    has_points = date[2] == "."  # no country writes the month first with points
+    if (has_points and order == "mdy") or (len(date[4]) == 4 and order == "ymd"):
         return None
     part = dict(zip(order, map(int, date.group(1, 3, 4)), strict=True))
     if not (1 <= part["m"] <= 12 and 1 <= part["d"] <= 31):

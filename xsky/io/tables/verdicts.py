@@ -9,7 +9,9 @@ from numpy.typing import NDArray
 
 from xsky.core.errors import FileError
 from xsky.core.types import PathLike
-from xsky.io.tables.parsing import Column, parse_tables
+from xsky.io.tables.parsing import parse_tables
+from xsky.io.tables.saved import unguarded
+from xsky.io.tables.table import Column
 from xsky.io.tables.texts import read_texts
 
 _LABELS = (
@@ -18,7 +20,6 @@ _LABELS = (
     | dict.fromkeys(("", "?", "unsure"), np.nan)
 )
 _NUMBERS = ("source_frame", "frame_count", "seconds", "column")
-_PROTECTED_STARTS = ("'=", "'+", "'-", "'@")  # the apostrophe stops a spreadsheet running the text
 
 
 def open_verdicts(path: PathLike) -> pd.DataFrame:
@@ -50,7 +51,7 @@ def open_verdicts(path: PathLike) -> pd.DataFrame:
     [1.0]
     """
     columns = _read_columns(path, ("source", *_NUMBERS, "label"))
-    verdicts = pd.DataFrame({"source": columns["source"].map(_unprotected)})
+    verdicts = pd.DataFrame({"source": columns["source"].map(unguarded)})
     for name in _NUMBERS:
         verdicts[name] = _read_numbers(columns[name], may_be_empty=name == "column")
     verdicts["label"] = _read_labels(columns["label"])
@@ -63,10 +64,7 @@ def read_event_labels(path: PathLike, count: int) -> NDArray[np.float64]:
     known = {str(number): number for number in range(count)}
     numbers = _look_up(columns["event"], known, "Leave the events' numbers as they were.")
     numbers = numbers.astype(int)
-    is_repeated = np.bincount(numbers)[numbers] > 1
-    if is_repeated.any():
-        cause = f"{columns['event'].where(int(is_repeated.argmax()))} is repeated"
-        raise FileError(path, cause, "Keep one row.")
+    columns["event"].refuse(np.bincount(numbers)[numbers] > 1, "is repeated", "Keep one row.")
     labels = np.full(count, np.nan)
     labels[numbers] = _read_labels(columns["label"])
     return labels
@@ -97,19 +95,12 @@ def _read_labels(column: Column) -> NDArray[Any]:
 
 def _look_up(column: Column, meanings: Mapping[str, float], remedy: str) -> NDArray[Any]:
     is_unknown = column.map(lambda cell: cell.lower() not in meanings, bool)
-    if is_unknown.any():
-        raise FileError(column.path, f"{column.where(int(is_unknown.argmax()))} is unknown", remedy)
+    column.refuse(is_unknown, "is unknown", remedy)
     return column.map(lambda cell: meanings[cell.lower()], float)
 
 
 def _read_numbers(column: Column, *, may_be_empty: bool) -> NDArray[Any]:
     numbers = column.map(lambda cell: pd.to_numeric(cell.replace(",", "."), "coerce"), float)
     is_wrong = np.isnan(numbers) & (column.map(bool, bool) | (not may_be_empty))
-    if is_wrong.any():
-        cause = f"{column.where(int(is_wrong.argmax()))} is not a number"
-        raise FileError(column.path, cause, "Save the verdicts from the review page again.")
+    column.refuse(is_wrong, "is not a number", "Save the verdicts from the review page again.")
     return numbers
-
-
-def _unprotected(text: str) -> str:
-    return text[1:] if text.startswith(_PROTECTED_STARTS) else text

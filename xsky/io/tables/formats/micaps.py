@@ -77,7 +77,9 @@ _MAX_TITLE_WORDS, _MAX_VALUES = 30, 100
 _HEADER_4 = "<4sh100sf50s7ih98s"
 _GRID_TYPES = (4, 11)
 _TYPES_4 = {1: "<b", 2: "<h", 3: "<i", 4: "<q", 5: "<f", 6: "<d"}
-_TEXT_TYPE = 7
+_TEXT_TYPE, _BYTE_TYPE = 7, 1
+# From this id on, an even one is the quality code of the element before it, and takes one byte.
+_FIRST_MEASUREMENT = 201
 _ELEMENTS = {
     3: "altitude (m)",
     601: "air_temperature (°C)",
@@ -85,7 +87,7 @@ _ELEMENTS = {
     805: "relative_humidity (%)",
     1201: "visibility_1min",
     1203: "visibility_10min",
-    1207: "visibility",
+    1207: "visibility_by_eye",
 }
 
 
@@ -206,8 +208,9 @@ def read_micaps_4(path: str, data: bytes) -> Found:
             }
             for _ in range(value_count):
                 (element,) = take("<h")
-                is_text = types[element] == _TEXT_TYPE
-                value = take_text() if is_text else _shortest(take(_TYPES_4[types[element]])[0])
+                is_quality_code = element >= _FIRST_MEASUREMENT and element % 2 == 0
+                kind = types.get(element, _BYTE_TYPE) if is_quality_code else types[element]
+                value = take_text() if kind == _TEXT_TYPE else _shortest(take(_TYPES_4[kind])[0])
                 row[_ELEMENTS.get(element, str(element))] = value
             rows.append(row)
     if not rows:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from xsky.core.errors import FileError
 from xsky.core.units import metres_in
-from xsky.io.tables.cells import parse_angle
+from xsky.io.tables.cells import is_blank, parse_angle, parse_number
 from xsky.io.tables.description import TIME_ROLES, Description, spell_columns
 from xsky.io.tables.guessing.search import (
     best_headed,
@@ -69,6 +69,17 @@ _NO_NAME = (
     r"|class|categ|desc|wind|dir|day|week|month|year|season|date|time|file|image|source"
     r"|天气|现象|备注|状态|质|风|云|星期).*|ww|dd"
 )
+# Headings of measurements that may be whole numbers, and of numbers that name something.
+_MEASUREMENT = (
+    r".*(temp|dew|hum|pres|speed|gust|rain|prec|snow|vis|rvr|mor|pm\d|aqi|volt|batt|count|rad|lux"
+    r"|温|湿|压|雨|降水|能见度).*|[tpuhn]|t[ad]|rh|w[sd]|ff|qnh|slp|alti?|[ncs]?o[23]?"
+)
+_LIKE_ID = r".*(id|nr|num|number|nummer|code|kod|号)"
+# WMO's station numbers have five digits, and others often start with a zero.
+_ID_CELL = r"\d{5}|0\d+"
+# Altimeter settings: in inches of mercury, in hundredths of them, and in hectopascals.
+_ALTIMETER_RANGES = [(27, 32), (2700, 3200), (920, 1085)]
+_LOWEST_MISSING_CODE = 9999
 # In fewer rows than this, stations may well be numbered 1, 2, 3 and report once each.
 _MIN_ROWS_TO_COUNT = 10
 _INSTRUMENT = "(sensor|device|instrument|logger|location|airport)(id|name|code)?"
@@ -168,28 +179,71 @@ def _counts_rows(description: Description, index: int) -> bool:
     return has_few_places and any(len(time.distinct) > 1 for time in times)
 
 
+def is_altimeter(description: Description, index: int) -> bool:
+    """Say whether a column "alt" holds altimeter settings, and not altitudes.
+
+    It does if its values are possible pressures and change at one site. If they are possible
+    pressures but do not change, that is unclear, and an error.
+    """
+    table = description.table
+    column = table.column(index)
+    if column.heading.name != "alt" or column.heading.unit:
+        return False
+    texts = [text.replace(",", ".") for text in sample(description, index)]
+    values = np.array([parse_number(text).value for text in texts])
+    values = values[(values > 0) & (values < _LOWEST_MISSING_CODE)]
+    if not len(values):
+        return False
+    is_whole = (values % 1 == 0).all()
+    ranges = _ALTIMETER_RANGES[1:] if is_whole else _ALTIMETER_RANGES  # inches have decimals
+    if not any(((values >= low) & (values <= high)).all() for low, high in ranges):
+        return False
+    sites = filter(None, map(description.column, ("station", "latitude", "longitude")))
+    rows = pd.DataFrame({site.index: site.codes for site in sites} | {"same": 0}, range(len(table)))
+    is_given = column.map(lambda text: not is_blank(text), bool)
+    site_count = len(rows[is_given].drop_duplicates())
+    if len(rows.assign(value=column.codes)[is_given].drop_duplicates()) > site_count:
+        return True
+    cause = f"column {column.heading.text!r} could be the altitude, or an altimeter's setting"
+    raise description.unclear(cause, {"altitude": column.heading.text}, ignore=index)
+
+
 def check_no_name_is_unused(description: Description, values: list[int]) -> None:
     """Refuse rows with no station and no position, if an unused column may name their stations.
 
-    Names stand before the measurements, whose columns are `values`. Stations' numbers look like
-    measurements, so they count only if they repeat and stand before the time.
+    `values` are the columns of the measurements.
     """
     if description.layout or "station" in description or "latitude" in description:
         return
-    table = description.table
-    time_starts = min(
-        (time.index for time in map(description.column, TIME_ROLES) if time), default=0
-    )
     for index in description.unused():
-        heading, texts = table.headings[index], sample(description, index)
-        if index > max(values, default=0) or heading.unit or re.fullmatch(_NO_NAME, heading.name):
+        heading = description.table.headings[index]
+        if heading.unit or re.fullmatch(_NO_NAME, heading.name) or index in values:
             continue
-        are_numbers = holds(description, index, r"\d+")
-        repeats = len(table.column(index).distinct) < len(table)
-        are_names = holds(description, index, r"[^\W\d].*")
-        if len(texts) > 1 and (are_names or (are_numbers and repeats and index < time_starts)):
+        if _may_name_stations(description, index, is_before_values=index < max(values, default=0)):
             cause = f"no column is headed as the station, but column {heading.text!r} may name it"
             raise description.unclear(cause, {"station": heading.text}, ignore=index)
+
+
+def _may_name_stations(description: Description, index: int, *, is_before_values: bool) -> bool:
+    """Say whether a column's words or whole numbers may be those of stations."""
+    column = description.table.column(index)
+    if len(sample(description, index)) < 2:
+        return False
+    codes, count = column.codes, len(column.distinct)
+    repeats = count < len(codes)
+    take_turns = repeats and np.array_equal(codes[count:], codes[:-count])
+    is_headed_as_id = bool(re.fullmatch(_LIKE_ID, column.heading.name))
+    if holds(description, index, r"[^\W\d].*"):
+        return is_before_values or take_turns or is_headed_as_id
+    if not holds(description, index, r"\d+") or re.fullmatch(_MEASUREMENT, column.heading.name):
+        return False
+    numbers = column.plain_numbers()
+    counts_rows = numbers is not None and (np.diff(numbers) == 1).all()
+    if counts_rows and (index == 0 or count >= _MIN_ROWS_TO_COUNT):
+        return False
+    if is_headed_as_id or holds(description, index, _ID_CELL):
+        return True
+    return take_turns or (repeats and is_before_values)
 
 
 def check_rows_are_told_apart(description: Description, values: list[int]) -> None:

@@ -1,15 +1,18 @@
 """Which columns make up the time."""
 
 import re
+from collections.abc import Iterable
+
+import numpy as np
 
 from xsky.core import clock
 from xsky.core.errors import FileError, XskyError
 from xsky.io.tables.cells import is_blank
-from xsky.io.tables.description import Description
+from xsky.io.tables.description import Description, spell_columns
 from xsky.io.tables.guessing.search import best_headed, guess_role, headed, holds, sample
 from xsky.io.tables.headings import Heading
 from xsky.io.tables.parsing import read_facts
-from xsky.io.tables.times import UNIX_FORMAT
+from xsky.io.tables.times import SPREADSHEET_FORMAT, UNIX_FORMAT
 
 # Regular expressions for `Heading.name`. Each tuple is in order of preference.
 _TIME = (
@@ -78,6 +81,16 @@ _UNIX_CELL = r"1[0-8]\d{8}(\.\d+|\d{3})?"
 _YYMMDDHHMM_CELL = r"1[0-8](0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])([01]\d|2[0-3])[0-5][05]"
 _NUMBER_CELL = r"\d+([.,]\d+)?"
 _AM_PM_CELL = r"[ap]\.?m\.?|上午|下午"
+_FIVE_DIGIT_CELL = r"[0-9]{5}([.,][0-9]+)?"
+
+_DIGITS_IN_SECONDS_OF_DAY = 5
+# A spreadsheet's counts of days for 1990 and 2040.
+_FIRST_SPREADSHEET_DAY, _END_SPREADSHEET_DAY = 32_874, 51_136
+_MINUTES_IN_A_DAY = 1440
+# A count of days with four decimals is this near to its minute.
+_MAX_ROUNDING_MINUTES = 0.08
+# The numbers of decimals that seconds are written with.
+_DECIMALS_OF_SECONDS = (1, 2, 3, 6, 9)
 
 
 def is_time(heading: Heading) -> bool:
@@ -89,12 +102,16 @@ def guess_time(description: Description) -> None:
     """Give roles to the columns of the time, and refuse any that may be part of it but is not."""
     was_described = any(role in description for role in ("time", "date", "year"))
     if not (was_described and description.layout):
+        was_told = "time" in description
         _guess_date(description)
         if "date" in description or "year" in description:
             _guess_time_of_day(description)
         if "time" in description or "hour" in description:
             _guess_finer_parts(description)
         _check_numbers_are_times(description)
+        if not was_told:
+            _check_five_digit_clock(description)
+        _check_spreadsheet_days(description)
     _guess_zone(description)
 
 
@@ -111,6 +128,51 @@ def _check_numbers_are_times(description: Description) -> None:
         cause = f"{time.where(0)} could be Unix time, or a date with two digits for the year"
         remedy = f"Give time_format='{UNIX_FORMAT}' or time_format='%y%m%d%H%M'."
         raise FileError(time.path, cause, remedy)
+
+
+def _check_five_digit_clock(description: Description) -> None:
+    """Refuse a time of day such as 45005, which may be 04:50:05 or seconds since midnight."""
+    time = description.column("time")
+    if time is None or not ("date" in description or "year" in description):
+        return
+    if "hhmmss" in time.heading.name or not holds(description, time.index, r"\d{1,5}(\.0)?"):
+        return
+    if time.settle(_most_digits) == _DIGITS_IN_SECONDS_OF_DAY:
+        label = time.heading.text
+        cause = f"column {label!r} could be hours, minutes and seconds, or seconds since midnight"
+        as_clock, as_seconds = (spell_columns({role: label}) for role in ("time", "second_of_day"))
+        raise FileError(time.path, cause, f"Give {as_clock} for the first, or {as_seconds}.")
+
+
+def _most_digits(texts: Iterable[str]) -> int:
+    return max(len(text.partition(".")[0]) for text in texts)
+
+
+def _check_spreadsheet_days(description: Description) -> None:
+    """Refuse numbers of five digits as dates, unless they show that they count days."""
+    column = description.column("date") or description.column("time")
+    has_year = "year" in description
+    if column is None or has_year or description.time_format:
+        return
+    if not holds(description, column.index, _FIVE_DIGIT_CELL):
+        return
+    texts = [text.replace(",", ".") for text in sample(description, column.index)]
+    days = np.array(texts, float)
+    minutes = days * _MINUTES_IN_A_DAY
+    decimals = max(len(text.partition(".")[2].rstrip("0")) for text in texts)
+    is_on_minutes = (abs(minutes - minutes.round()) < _MAX_ROUNDING_MINUTES).all()
+    looks_like_days = decimals > 0 and (is_on_minutes or decimals not in _DECIMALS_OF_SECONDS)
+    is_headed_as_date = bool(re.search("|".join(_DATE), column.heading.name))
+    has_other_date = headed(description, "|".join([*_DATE, _PARTS["year"]]))
+    is_recent = ((days >= _FIRST_SPREADSHEET_DAY) & (days < _END_SPREADSHEET_DAY)).all()
+    if not is_recent or not (is_headed_as_date or (looks_like_days and not has_other_date)):
+        cause = f"{column.where(0)} could be a spreadsheet's count of days, or another number"
+        roles = {"date": "HEADING", "second_of_day": column.heading.text}
+        remedy = (
+            f"Give time_format='{SPREADSHEET_FORMAT}' for days, time_format='%y%j' for a year and "
+            f"its day, or {spell_columns(roles)} for seconds since midnight."
+        )
+        raise FileError(column.path, cause, remedy)
 
 
 def _guess_date(description: Description) -> None:
@@ -244,6 +306,8 @@ def _in_zone_of_date(description: Description, clocks: list[int]) -> int:
 
 def _guess_time_of_day(description: Description) -> None:
     """Find the time of day that goes with a date."""
+    if "second_of_day" in description:
+        return
     if "time" not in description and "hour" not in description:
         found = _find_time_of_day(description)
         if found:

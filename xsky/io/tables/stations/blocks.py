@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import filterfalse
 from typing import Any
 
 import numpy as np
@@ -59,7 +60,7 @@ class BlockReader:
             why = "from a station that positions= lacks"
             self.tally.drop(keep, np.isnan(sites["latitude"]), why, column)
 
-        station = self._number(names)[codes]
+        station = self._number(names).take(codes)
         if "" in names:  # such a station is named by its position
             is_nameless = station == self.numbers[""]
             positions = sites["latitude"][is_nameless] + 1j * sites["longitude"][is_nameless]
@@ -68,9 +69,11 @@ class BlockReader:
             station[is_nameless] = self._number(spelt)[position_codes]
         return {"station": station, **sites}
 
-    def _number(self, names: Sequence[str]) -> NDArray[np.int64]:
+    def _number(self, names: Sequence[str]) -> NDArray[np.int32]:
         numbers = self.numbers
-        return np.array([numbers.setdefault(name, len(numbers)) for name in names])
+        for name in filterfalse(numbers.__contains__, names):
+            numbers[name] = len(numbers)
+        return np.fromiter(map(numbers.__getitem__, names), np.int32, len(names))
 
     def _read_values(self, source: StationTable, part: Table, keep: Mask) -> Arrays:
         description = source.description
@@ -139,8 +142,6 @@ def _needed(source: StationTable, values: Arrays) -> Sequence[str]:
     """Return the variables of which a report must have at least one."""
     if source.asked:
         return source.asked
-    if source.layout.needs_visibility and np.isfinite(values.get("visibility", np.nan)).any():
-        return ["visibility"]
     return [name for name in MAIN_ROLES if name in values] or ["air_temperature"]
 
 

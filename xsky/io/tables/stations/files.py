@@ -1,17 +1,16 @@
 """Finding the tables of stations in a file of any format."""
 
 import io
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import pandas as pd
 
 from xsky.io.lazy import reading
 from xsky.io.tables import series
-from xsky.io.tables.formats import bufr, metar, micaps
+from xsky.io.tables.formats import bufr, dwd, metar, micaps
 from xsky.io.tables.layouts import Layout
 from xsky.io.tables.sources import Found, Request, find_tables, from_frame
-from xsky.io.tables.stations.places import list_places
 from xsky.io.tables.table import Table
 from xsky.io.tables.texts import NETCDF, Document, open_documents
 
@@ -21,40 +20,39 @@ _REMEDY = (
 )
 
 
-class StationFile(NamedTuple):
-    """A table, and its stations' places if the same file lists them."""
+def open_files(
+    paths: Sequence[str], request: Request, encoding: str | None, zone: str | None, period: Any
+) -> Iterator[Found]:
+    """Yield each table of stations in some files. The options are those of `open_stations`."""
+    # DWD's notes stand beside its reports, in a zip or unzipped.
+    tables = [path for path in paths if not dwd.is_metadata(path)] or paths
+    notes = [item for path in sorted(set(paths) - set(tables)) for item in open_documents(path)]
+    unzipped = dwd.read_metadata(notes)
+    for path in tables:
+        if path.lower().endswith(".zarr"):
+            yield from_frame(path, series.read_saved_rows(path), request)
+            continue
+        documents = open_documents(path, encoding)
+        reports = [item for item in documents if not dwd.is_metadata(item.path)] or documents
+        for found in _open_documents(reports, request, period):
+            if found.layout.title == dwd.TITLE:
+                is_zip = len(reports) < len(documents)
+                metadata = dwd.read_metadata(documents) if is_zip else unzipped
+                yield dwd.apply_metadata(found, metadata, zone, period)
+            else:
+                yield found
 
-    found: Found
-    places: pd.DataFrame | None = None
 
-
-def open_file(
-    path: str, request: Request, encoding: str | None, period: Any
-) -> Iterator[StationFile]:
-    """Yield each table of stations in a file."""
-    if path.lower().endswith(".zarr"):
-        yield StationFile(from_frame(path, series.read_saved_rows(path), request))
-        return
-    documents = open_documents(path, encoding)
+def _open_documents(documents: list[Document], request: Request, period: Any) -> Iterator[Found]:
     texts = []
     for document in documents:
         found = _open_format(document, request, period)
         if found:
-            yield StationFile(found)
+            yield found
         else:
             texts.append(document)
-    if not texts:
-        return
-    for found in find_tables(texts, request, _REMEDY):
-        prefix = found.layout.positions
-        lists = [
-            item for item in texts if prefix and item.path.rpartition("/")[2].startswith(prefix)
-        ]
-        places = None
-        if lists:  # a station that has moved is listed once for each place, the latest last
-            listed = list_places(lists[0].path, [lists[0].read_text()])
-            places = listed.drop_duplicates("station", keep="last").set_index("station")
-        yield StationFile(found, places)
+    if texts:
+        yield from find_tables(texts, request, _REMEDY)
 
 
 def _open_format(document: Document, request: Request, period: Any) -> Found | None:

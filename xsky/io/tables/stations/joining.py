@@ -18,6 +18,7 @@ from xsky.io.tables.stations.roles import MAIN_ROLES
 # What a report holds for a variable that only other files have. Any other gets NaN.
 _ABSENT = {"censored": np.int8(0), "is_camera": np.False_, IS_9999: np.False_}
 _OPTIONAL = {*QUANTITIES, *_ABSENT, "visibility"}
+_COMPLETED = {"air_temperature", "dew_point_temperature", "cloud_base_height", "altitude"}
 
 
 @dataclass
@@ -56,10 +57,12 @@ def without_repeats(source: str, arrays: Arrays, unnamed: int | None, tally: Tal
     Reports with no name and no position, whose station number is `unnamed`, may be from several
     stations. They are repeats only if their values are equal too.
     """
-    # The reports are in order of time, so each change of time starts a new code.
     ticks, station = arrays["time"].view(np.int64), arrays["station"]
-    time_codes = np.cumsum(np.diff(ticks, prepend=ticks[:1]) != 0)
-    if pd.Index(time_codes * (station.max(initial=0) + 1) + station).is_unique:
+    is_new_time = ticks[1:] != ticks[:-1]  # the reports are in order of time
+    if (is_new_time | (station[1:] > station[:-1])).all():
+        return arrays
+    time_codes = np.cumsum(np.append(False, is_new_time))
+    if pd.Index(time_codes * (station.max() + 1) + station).is_unique:
         return arrays
     site = number_sites(station, arrays["latitude"], arrays["longitude"])
     keys = time_codes * (site.max() + 1) + site
@@ -83,9 +86,18 @@ def without_repeats(source: str, arrays: Arrays, unnamed: int | None, tally: Tal
         cause = "many rows have the same time and different values, and none names its station"
         remedy = 'Give columns={"station": "HEADING"}, or open each station\'s files separately.'
         raise FileError(source, cause, remedy)
+    is_known_station = station[rows.index] != unnamed
+    _complete_from_repeats(arrays, rows[is_known_station])
     keep = np.ones(len(keys), bool)
     tally.drop(keep, is_repeat & ~is_unknown, "that repeat a station and time")
     return _filtered(arrays, keep)
+
+
+def _complete_from_repeats(arrays: Arrays, rows: pd.DataFrame) -> None:
+    """Give a report the values that it lacks and its repeats have, as in a file for each value."""
+    for name in _COMPLETED & arrays.keys():
+        first_given = rows.groupby(" key")[name].transform("first")
+        arrays[name][rows.index] = rows[name].fillna(first_given)
 
 
 def in_order_of_time(arrays: Arrays) -> Arrays:

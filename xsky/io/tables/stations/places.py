@@ -14,6 +14,7 @@ from xsky.io.tables.guessing import place
 from xsky.io.tables.guessing.search import guess_role
 from xsky.io.tables.parsing import parse_tables
 from xsky.io.tables.rows import Tally, find_decimal_mark, read_positions
+from xsky.io.tables.saved import unguarded
 from xsky.io.tables.sources import DATAFRAME
 from xsky.io.tables.stations.quantities import ValueReader
 from xsky.io.tables.table import Table
@@ -30,7 +31,7 @@ def station_name(text: str) -> str:
         return text
     if re.fullmatch(r"\d{1,3}([,\xa0\u202f]\d{3})+", text):
         return re.sub(r"\D", "", text)
-    return re.sub(r"^'(?=[=+\-@])", "", re.sub(r"^(\d+)\.0$", r"\1", text))
+    return unguarded(re.sub(r"^(\d+)\.0$", r"\1", text))
 
 
 def look_up(places: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
@@ -49,17 +50,13 @@ def read_places(source: Positions, encoding: str | None) -> pd.DataFrame:
     if isinstance(source, pd.DataFrame):
         path, places = DATAFRAME, _from_tables([Table.from_frame(DATAFRAME, source)])
     else:
-        path, places = str(source), list_places(str(source), read_texts(source, encoding))
+        path, texts = str(source), read_texts(source, encoding)
+        places = _from_tables(parse_tables(path, texts, known=place.is_place, expected=_EXPECTED))
     places = places.drop_duplicates(["station", "latitude", "longitude"])
     twice = places["station"][places["station"].duplicated()]
     if len(twice):
         raise FileError(path, f"it puts {twice.iloc[0]!r} in two places", "Keep one of them.")
     return places.set_index("station")
-
-
-def list_places(path: str, texts: Sequence[str]) -> pd.DataFrame:
-    """Return every row of a list of stations."""
-    return _from_tables(parse_tables(path, texts, known=place.is_place, expected=_EXPECTED))
 
 
 def _from_mapping(source: Mapping[str, Sequence[float]]) -> pd.DataFrame:

@@ -23,6 +23,7 @@ from xsky.io.tables.layouts import known_layouts
 from xsky.io.tables.rows import Tally, TimeReader
 from xsky.io.tables.sources import (
     DATAFRAME,
+    Found,
     Request,
     from_frame,
     name_all,
@@ -31,7 +32,7 @@ from xsky.io.tables.sources import (
 )
 from xsky.io.tables.stations import joining, roles
 from xsky.io.tables.stations.blocks import UNNAMED, BlockReader, units_of_others
-from xsky.io.tables.stations.files import StationFile, open_file
+from xsky.io.tables.stations.files import open_files
 from xsky.io.tables.stations.places import Positions, read_places
 from xsky.io.tables.stations.quantities import METAR, QUANTITIES, SYNOP
 from xsky.io.video.options import PeriodLike
@@ -142,7 +143,7 @@ def open_stations(
     arrays = joining.in_order_of_time(joining.join(reading.tables, tally))
     arrays = joining.without_repeats(source, arrays, numbers.get(UNNAMED), tally)
     tally.report(source, len(arrays["time"]))
-    arrays["station"] = np.array(list(numbers), object)[arrays["station"]]
+    arrays["station"] = np.array(list(numbers), object).take(arrays["station"])
     first = reading.tables[0]
     reports = make_reports(arrays, utc=first.is_utc, call=f"open_stations({quote_all(files)})")
     for name, unit in first.units.items():
@@ -163,12 +164,10 @@ class _Options:
     missing: Sequence[float]
     places: pd.DataFrame | None
 
-    def tables(self) -> Iterator[StationFile]:
+    def tables(self) -> Iterator[Found]:
         if isinstance(self.source, pd.DataFrame):
-            yield StationFile(from_frame(DATAFRAME, self.source, self.request))
-            return
-        for path in self.source:
-            yield from open_file(path, self.request, self.encoding, self.period)
+            return iter([from_frame(DATAFRAME, self.source, self.request)])
+        return open_files(self.source, self.request, self.encoding, self.zone, self.period)
 
 
 @dataclass
@@ -188,16 +187,16 @@ class _Reading:
     @classmethod
     def of(cls, options: _Options, *, keeps_usual_zones: bool = True) -> "_Reading":
         reading = cls(BlockReader(options.missing, Tally()))
-        for file in options.tables():
-            reading._add(file, options, keeps_usual_zones)
+        for found in options.tables():
+            reading._add(found, options, keeps_usual_zones)
         return reading
 
-    def _add(self, file: StationFile, options: _Options, keeps_usual_zone: bool) -> None:
-        places = file.places if options.places is None else options.places
+    def _add(self, found: Found, options: _Options, keeps_usual_zone: bool) -> None:
+        places = options.places
         source = roles.describe_stations(
-            file.found, options.request, options.column, has_positions=places is not None
+            found, options.request, options.column, has_positions=places is not None
         )
-        description, table = source.description, file.found.table
+        description, table = source.description, found.table
         usual_zone = description.usual_zone if keeps_usual_zone else None
         times = TimeReader(
             description, usual_zone or options.zone, options.period, self.blocks.tally

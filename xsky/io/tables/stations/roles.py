@@ -99,6 +99,8 @@ def describe_stations(
     if layout.column and not column and not request.columns.keys() & set(MAIN_ROLES):
         column = [layout.column]
     others, asked = _take_asked(description, found, request, column)
+    if layout.units_select_rows and "visibility" in request.units and not column:
+        asked = ["visibility"]
     if not column and "visibility" not in description:
         _guess_visibility(description)
     description.ignored |= {item.index for item in others.values() if item.index is not None}
@@ -242,6 +244,8 @@ def _take_limit_column(description: Description) -> None:
 def _guess_quantity(description: Description, role: str, unit: str | None) -> None:
     """Give a role to a further measurement, but only if its column and its unit are clear."""
     found = best_headed(description, _HEADINGS[role])
+    if role == "altitude" and unit is None:
+        found = [index for index in found if not place.is_altimeter(description, index)]
     if len(found) == 1:
         description.assign(role, found[0])
     elif role == "altitude":
