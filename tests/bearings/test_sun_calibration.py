@@ -18,7 +18,7 @@ import xsky
 from xsky import Camera, Directional, Fisheye, Mask, XskyError
 from xsky.camera.calibration import fit_sun
 from xsky.camera.calibration.discs import find_discs
-from xsky.camera.calibration.sun import _spread_over_day
+from xsky.camera.calibration.search import _spread_over_day
 from xsky.camera.frames import DIMS
 from xsky.cli import app
 from xsky.core.angles import turn
