@@ -54,6 +54,26 @@ def test_a_point_that_travels_through_a_flash_is_a_meteor(step, flare):
     assert "meteor" not in objections(ds, skip_rules=["meteor"])
 
 
+def flaring_point(start, step, frames=range(44, 57)):
+    grey = night(100)
+    travelling_point(grey, frames, start, step)
+    position = start + step * (50 - frames[0])
+    grey[50:52] += glow(position.real, position.imag, width=40, peak=120)
+    return grey
+
+
+def test_a_point_that_follows_the_ground_is_no_meteor_except_in_a_fisheye():
+    ds = dataset(flaring_point(60 + 100j, 2), fps=25)
+    assert objections(ds) == ["moving"]
+    lens = xsky.Fisheye(centre=(79.5, 59.5), radius=59, north=0, handedness="clockwise")
+    assert objections(xsky.Camera(lens=lens).attach(ds)) == ["meteor"]
+
+
+@pytest.mark.parametrize(("fps", "objection"), [(10, "meteor"), (50, "moving")])
+def test_a_point_that_crosses_the_picture_in_half_a_second_is_no_meteor(fps, objection):
+    assert objections(dataset(flaring_point(20 + 20j, 7 + 2j), fps=fps)) == [objection]
+
+
 def test_a_passing_aircraft_does_not_make_a_flash_a_meteor():
     grey = night(120)
     travelling_point(grey, range(120), 10 + 100j, 0.4)

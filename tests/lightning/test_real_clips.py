@@ -39,9 +39,10 @@ def test_the_second_set_of_clips(data):
 @pytest.mark.parametrize(
     "clip", ["night_allsky_fireball_flare.flv", "night_fireball_sky_flash_wilcot.gif"]
 )
-def test_real_fireballs_are_meteors(data, clip):
-    candidates = xsky.open_camera(data / "lightning-clips-2" / clip).sky.lightning_candidates()
-    assert candidates.objection.values.tolist() == ["meteor"]
+def test_real_fireballs_are_meteors_at_full_size_and_at_half(data, clip):
+    ds = xsky.open_camera(data / "lightning-clips-2" / clip).load()
+    for frames in ds, ds.isel(x=slice(None, None, 2), y=slice(None, None, 2)):
+        assert frames.sky.lightning_candidates().objection.values.tolist() == ["meteor"]
 
 
 @pytest.mark.parametrize(("site", "most"), [("airport", 0), ("debilt", 0), ("vancouver", 1)])

@@ -10,7 +10,7 @@ from xsky.simulate.trials import LIGHTNING, trial
 
 # A scene of each nuisance, and what the second stage says of it; nothing, if the screen stops it.
 REASONS = {
-    "headlights": (1, {"slow rise"}),
+    "headlights": (3, {"slow rise"}),
     "insects": (1000, {"moving"}),
     "birds": (5, set()),
     "rain": (9, {"drop"}),

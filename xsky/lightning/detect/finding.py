@@ -26,6 +26,7 @@ from xsky.lightning.detect.screen import Screen
 from xsky.lightning.detect.tiles import Tiler
 from xsky.lightning.detect.view import View
 from xsky.lightning.learned.prediction import ModelLike, load_lightning_model
+from xsky.parallel.cluster import compute
 from xsky.parallel.threads import one_thread
 
 #: Seconds between pulses of one flash. Most strokes follow within 0.1 s, and few after 0.3 s.
@@ -216,7 +217,7 @@ def _screen_all(
     inspected: dict[FrameSets, Inspection] = {}
     start = 0
     for first_run in range(0, len(runs), _RUNS_AT_ONCE):
-        for result in dask.compute(*runs[first_run : first_run + _RUNS_AT_ONCE]):
+        for result in compute(*runs[first_run : first_run + _RUNS_AT_ONCE]):
             in_run = positions[start : start + len(result.summary)]
             found += screen.push(result.summary, times[in_run], after_break[in_run])
             inspected |= result.inspections_from(start)
@@ -274,7 +275,7 @@ def _read_and_inspect(
             frame_sets, block_positions, list(blocks[block_numbers]), shared_view, shared_inspector
         )
         tasks.append(task)
-    return dict(zip(missing, dask.compute(*tasks), strict=True))
+    return dict(zip(missing, compute(*tasks), strict=True))
 
 
 def _rgb(frame: Frame) -> Pixels:

@@ -30,7 +30,7 @@ from xsky.lightning.detect.pulses import MAX_PULSE_FRAMES
 from xsky.lightning.detect.screen import BLOCK_FRAMES, UNMEASURED_AT_START, SlidingWindow
 from xsky.lightning.detect.tiles import GLOW, LINE, Tiler
 from xsky.lightning.detect.view import View
-from xsky.parallel.cluster import parallelism
+from xsky.parallel.cluster import compute, parallelism
 from xsky.parallel.nodes import shared_node
 from xsky.parallel.threads import one_thread
 
@@ -70,7 +70,7 @@ def take_first_look(
         )
         tasks.append(task)
     is_suspect = everything
-    for (start, _), quiet_count in zip(parts, dask.compute(*tasks), strict=True):
+    for (start, _), quiet_count in zip(parts, compute(*tasks), strict=True):
         is_suspect[start : start + quiet_count] = False
     return _with_context(is_suspect, times, gap)
 
@@ -112,8 +112,10 @@ def _count_quiet_frames(
     lumas = source.read_luma(positions)
     is_quiet = np.zeros(len(positions), bool)
     measured_count = 0
-    for start in range(0, len(positions), BLOCK_FRAMES):
-        breaks = after_break[start : start + BLOCK_FRAMES]
+    # The first block is short, so that a storm wastes little.
+    block_ends = [*range(BLOCK_FRAMES // 2, len(positions), BLOCK_FRAMES), len(positions)]
+    for start, stop in pairwise([0, *block_ends]):
+        breaks = after_break[start:stop]
         tiles = np.empty((len(breaks), *tiler.shape), np.int16)
         read_count = 0
         for luma in islice(lumas, len(tiles)):
@@ -122,7 +124,7 @@ def _count_quiet_frames(
         if read_count < len(tiles):  # a frame has no shortcut
             break
         measurer.add(tiles, breaks)
-        measures = measurer.take(ended=start + len(tiles) == len(positions))
+        measures = measurer.take(ended=stop == len(positions))
         is_quiet[measured_count : measured_count + len(measures)] = ~suspects(measures)
         measured_count += len(measures)
         if not is_quiet[judged.start : measured_count].all():

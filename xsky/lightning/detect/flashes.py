@@ -179,6 +179,7 @@ def _make_flashes(
     passes_in_layer = frames["scores"]["in_flash"][onsets] >= 1
     profiles = frames["measures"]["new_light_by_sector"][onsets] * passes_in_layer[..., None]
     parts = split_by_bearing(profiles, is_fisheye=is_fisheye)
+    frames = _with_flares_explained(frames, onsets)
     if not parts or not all(_passes_alone(frames, onsets[part.has_pulse]) for part in parts):
         return [_make_flash(frames, start, onsets)]
     flashes = []
@@ -188,6 +189,23 @@ def _make_flashes(
         only_lines = flash.only_lines or part.only_lines
         flashes.append(replace(flash, frame_sets=frame_sets, only_lines=only_lines))
     return flashes
+
+
+def _with_flares_explained(frames: ScoredFrames, onsets: Indices) -> ScoredFrames:
+    """Put down to a point in the sky every pulse that begins while one of its pulses is lit.
+
+    A fireball's brightest flare may fill the sensor, and so hide the point itself.
+    """
+    travel = frames["scores"]["travel"]
+    from_point = onsets[travel["is_seen"][onsets] & ~travel["is_on_ground"][onsets]]
+    if len(from_point) == 0:
+        return frames
+    frames = frames.copy()
+    unexplained = onsets[~travel["is_seen"][onsets]]
+    for onset, last in zip(from_point, _last_lit_frames(frames, from_point), strict=True):
+        within = unexplained[(unexplained > onset) & (unexplained <= last)]
+        frames["scores"]["travel"][within] = travel[onset]
+    return frames
 
 
 def _make_flash(frames: ScoredFrames, start: int, onsets: Indices) -> Flash:
@@ -275,7 +293,15 @@ def _light_curve(frames: ScoredFrames, onsets: Indices, lit: Indices) -> LightCu
         return curve._replace(moved_fraction=0, moved_line_fraction=0)
     scores = frames["scores"][onsets]
     strongest = scores["alone"].max(axis=1).argmax()
-    return curve._replace(travels=bool(scores["travels"][strongest]))
+    travel = scores["travel"][strongest]
+    if not travel["is_seen"]:
+        return curve
+    frame_seconds = max(np.ptp(during["time"]), 1) / SECOND / max(len(during) - 1, 1)
+    return curve._replace(
+        travels=True,
+        point_speed=float(travel["speed"] / frame_seconds),
+        is_point_on_ground=bool(travel["is_on_ground"]),
+    )
 
 
 def _next_frame(frames: ScoredFrames, index: int) -> int:

@@ -28,6 +28,10 @@ class LightCurve(NamedTuple):
     light_remaining: float
     #: Whether its strongest pulse came from a travelling point.
     travels: bool = False
+    #: That point's speed, in tiles per second.
+    point_speed: float = 0
+    #: Whether that point moves as a vehicle does: level, and low in the picture.
+    is_point_on_ground: bool = False
 
 
 def describe_light_curve(measures: Measures, seconds: float, pulse_count: int) -> LightCurve:

@@ -76,7 +76,17 @@ SHAPES = (
 _MIN_RISE = min(shape.min_rise for shape in SHAPES)
 
 #: A frame's brightest transient light. Its position is in tiles, as column + i row.
-PEAK = np.dtype([("light", np.int16), ("position", np.complex64), ("radius", np.float32)])
+PEAK = np.dtype(
+    [
+        ("light", np.int16),
+        ("position", np.complex64),
+        ("radius", np.float32),
+        # How far down the picture it is, from 0 to 1. In a fisheye, which has no down, it is 0.
+        ("depth", np.float32),
+        # The mean transient light of all the tiles.
+        ("sky_light", np.float32),
+    ]
+)
 #: What is measured of one frame. A field with two values has one for each layer.
 MEASURES = np.dtype(
     [
@@ -117,10 +127,12 @@ def measure_frames(tiles: Tiles, sectors: Sectors | None = None) -> Measures:
     transient_line = _measure_layer(tiles, LINE, measures, sectors)
     _join_split_pulses(measures)
     _measure_peaks(transient_glow, measures["peak"])
+    if sectors is None or not sectors.is_fisheye:
+        measures["peak"]["depth"] = (measures["peak"]["position"].imag + 0.5) / len(transient_glow)
+    mean_glow = frame_sum(transient_glow) / transient_glow[..., 0].size
+    measures["peak"]["sky_light"] = mean_glow
 
     # A glow's place is clearest when its peak is far above its mean.
-    tile_count = transient_glow[..., 0].size
-    mean_glow = frame_sum(transient_glow) / tile_count
     measures["clarity"][:, GLOW] = measures["peak"]["light"] - mean_glow / 2
     # A channel's place is clearest when its line is much brighter than the glow around it.
     line_over_glow = transient_line - nearby_max(transient_glow, 1) // np.int16(2)

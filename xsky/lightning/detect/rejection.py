@@ -18,6 +18,10 @@ _SMALL_AREA = 0.1
 _LASTING_SECONDS = 0.15  # most of a stroke's light is over in 0.02 s
 _DISTINCT_ROUNDNESS = 0.1
 
+# Tiles per second, which is one and a half pictures. The fastest meteors, at 72 km/s and 100 km
+# overhead, cross 40° in a second, and a sky camera sees at least 27°.
+_METEOR_MAX_SPEED = 48
+
 _LAMP_MIN_REDNESS = 5  # times the green or blue light
 _LAMP_MIN_PEAK_LIGHT = 0.1  # share of what fills the sensor
 _LAMP_MAX_RING_LIGHT = 0.2  # share of the peak
@@ -101,7 +105,14 @@ def is_change_between_stills(candidate: Candidate) -> bool:
 
 
 def is_meteor(candidate: Candidate) -> bool:
-    """Meteors are bright points that travel. So is the tip of a leader, but its path is crooked."""
+    """Meteors are travelling points that are slower than insects, and do not follow a road."""
+    curve = candidate.light_curve
+    could_be_meteor = curve.point_speed <= _METEOR_MAX_SPEED and not curve.is_point_on_ground
+    return _is_travelling_point(candidate) and could_be_meteor
+
+
+def _is_travelling_point(candidate: Candidate) -> bool:
+    """Lightning stays where it is. The tip of a leader travels too, but its path is crooked."""
     return candidate.light_curve.travels and not candidate.is_certain_channel
 
 
@@ -141,6 +152,8 @@ def is_steady_light(candidate: Candidate) -> bool:
 def is_moving_object(candidate: Candidate) -> bool:
     """Insects, birds and running water are small, and darken one place as they brighten another."""
     curve = candidate.light_curve
+    if _is_travelling_point(candidate) and not is_meteor(candidate):
+        return True
     if not _is_small(candidate):
         return False
     if candidate.has_channel:

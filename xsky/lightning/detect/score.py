@@ -13,7 +13,7 @@ from scipy import ndimage
 from xsky.core.types import Floats
 from xsky.lightning.detect.measure import SHAPES, Measures
 from xsky.lightning.detect.tiles import LINE
-from xsky.lightning.detect.tracks import is_from_travelling_point
+from xsky.lightning.detect.tracks import TRAVEL, find_travelling_point
 
 #: How many frames' measures to each side of a frame its score depends on.
 FRAMES_AROUND = 48
@@ -27,9 +27,9 @@ _WORST_MOTION = 96
 _LASTING_LINE_OVER_MOTION = 6.0
 
 #: One frame's scores, with a value for each layer. A flash needs one pulse whose ``alone`` score
-#: is at least 1. Its other pulses need only the easier ``in_flash`` score. ``travels`` marks a
-#: pulse whose light comes from a travelling point.
-SCORES = np.dtype([("alone", np.float32, 2), ("in_flash", np.float32, 2), ("travels", bool)])
+#: is at least 1. Its other pulses need only the easier ``in_flash`` score. ``travel`` describes
+#: the travelling point that a pulse's light comes from.
+SCORES = np.dtype([("alone", np.float32, 2), ("in_flash", np.float32, 2), ("travel", TRAVEL)])
 
 
 def score_frames(measures: Measures) -> NDArray[np.void]:
@@ -67,5 +67,5 @@ def score_frames(measures: Measures) -> NDArray[np.void]:
         start = max(onset - FRAMES_AROUND, 0)
         around = measures[start : onset + FRAMES_AROUND + 1]
         last = onset + int(measures["duration"][onset].max()) - 1
-        scores["travels"][onset] = is_from_travelling_point(around, onset - start, last - start)
+        scores["travel"][onset] = find_travelling_point(around, onset - start, last - start)
     return scores

@@ -26,8 +26,26 @@ _MAX_SCATTER = 0.15
 _MAX_JUMP = 0.6
 _ROUNDING_SCATTER = 0.45  # tiles; a small point is placed only to the nearest tile
 _MIN_POINTS_OF_SLOW_TRACK = 15  # with fewer, a flash that creeps through a cloud scatters as little
+# Times its radius, which is about its width. A flash that flickers in a cloud wanders by less.
+_MIN_TRAVEL_OVER_RADIUS = 2.5
 _ON_TRACK = 1.5  # tiles
 _NEAR_TRACK = 5  # tiles; a flare is brightest around the point, which was white already
+_MIN_FLARE = 1.5  # times the point's usual light
+_MIN_FLARE_OVER_SKY = 3  # times the sky's mean light; a wide flash brightens every point as well
+# A vehicle's track is level, and low in the picture. A meteor near the horizon descends.
+_MAX_LEVEL_SLOPE = 0.25
+_MIN_GROUND_DEPTH = 0.65  # share of the way down the picture
+
+#: The travelling point that gave a pulse, if one did. Its speed is in tiles per frame.
+TRAVEL = np.dtype([("is_seen", bool), ("speed", np.float32), ("is_on_ground", bool)])
+
+
+class Travel(NamedTuple):
+    """One value of `TRAVEL`."""
+
+    is_seen: bool = False
+    speed: float = 0
+    is_on_ground: bool = False
 
 
 class _Track(NamedTuple):
@@ -41,8 +59,8 @@ class _Track(NamedTuple):
         return self.start + self.velocity * frames
 
 
-def is_from_travelling_point(measures: Measures, first: int, last: int) -> bool:
-    """Say whether a travelling point gave the pulse that lights frames `first` to `last`.
+def find_travelling_point(measures: Measures, first: int, last: int) -> Travel:
+    """Look for a travelling point that gave the pulse that lights frames `first` to `last`.
 
     `measures` are those of the pulse and of the frames around it.
     """
@@ -50,17 +68,19 @@ def is_from_travelling_point(measures: Measures, first: int, last: int) -> bool:
     is_point = (peaks["light"] >= _MIN_POINT_LIGHT) & (peaks["radius"] <= _MAX_POINT_RADIUS)
     point_frames = np.flatnonzero(is_point)
     if len(point_frames) < _MIN_POINTS:
-        return False
+        return Travel()
     positions = peaks["position"].astype(complex)
     for chain in _chains(point_frames, positions[point_frames]):
-        track = _fit_track(chain, positions[chain]) if _is_near(chain, first, last) else None
+        track = _fit_track(chain, peaks[chain]) if _is_near(chain, first, last) else None
         if track is None:
             continue
         is_on_track = np.abs(positions[point_frames] - track.at(point_frames)) <= _ON_TRACK
         seen = np.union1d(chain, point_frames[is_on_track])
         if _explains_pulse(track, seen, measures, first, last):
-            return True
-    return False
+            is_level = abs(track.velocity.imag) < _MAX_LEVEL_SLOPE * abs(track.velocity.real)
+            is_low = peaks["depth"][chain].min() > _MIN_GROUND_DEPTH
+            return Travel(True, abs(track.velocity), is_on_ground=bool(is_level and is_low))
+    return Travel()
 
 
 def _is_near(chain: Indices, first: int, last: int) -> bool:
@@ -77,10 +97,11 @@ def _chains(frames: Indices, positions: NDArray[Any]) -> list[Indices]:
     return np.split(frames, np.flatnonzero(vanished | jumped) + 1)
 
 
-def _fit_track(frames: Indices, positions: NDArray[Any]) -> _Track | None:
+def _fit_track(frames: Indices, peaks: NDArray[np.void]) -> _Track | None:
     """Fit steady motion to a point's positions, or give None if it does not move steadily."""
     if len(frames) < _MIN_POINTS:
         return None
+    positions = peaks["position"].astype(complex)
     largest_jump = np.abs(positions[1:] - positions[:-1]).max()
     if largest_jump > abs(positions[-1] - positions[0]):  # a quick test, which most flashes fail
         return None
@@ -92,6 +113,8 @@ def _fit_track(frames: Indices, positions: NDArray[Any]) -> _Track | None:
     max_scatter = _MAX_SCATTER * travel
     if len(frames) >= _MIN_POINTS_OF_SLOW_TRACK:
         max_scatter = max(max_scatter, _ROUNDING_SCATTER)
+    elif travel < _MIN_TRAVEL_OVER_RADIUS * peaks["radius"].max():
+        return None
     is_steady = scatter <= max_scatter and largest_jump <= _MAX_JUMP * travel
     return track if is_steady and travel >= _MIN_TRAVEL else None
 
@@ -106,8 +129,21 @@ def _explains_pulse(
     distances = np.abs(measures["new_light_position"][first] - track.at(first))
     if (distances <= _NEAR_TRACK).any():
         return True
-    # A fireball may light the whole sky from outside the picture, and enter it later.
     during = seen[frames_from_pulse <= 0]
+    if _flares(measures["peak"], seen, during):
+        return True
+    # A fireball may light the whole sky from outside the picture, and enter it later.
     is_dazzling = measures["peak"]["light"][during].max(initial=0) >= _DAZZLING_LIGHT
     only_passes = seen[0] < first and seen[-1] > last
     return bool(is_dazzling and not only_passes)
+
+
+def _flares(peaks: NDArray[np.void], seen: Indices, during: Indices) -> bool:
+    """Say whether the point is at its brightest `during` the pulse, and much more so than usual."""
+    light = peaks["light"][seen]
+    brightest = seen[light.argmax()]
+    usual_light = np.median(light)
+    is_much_brighter = light.max() >= _MIN_FLARE * usual_light
+    gain = light.max() - usual_light
+    outshines_sky = gain >= _MIN_FLARE_OVER_SKY * peaks["sky_light"][brightest]
+    return bool(brightest in during and is_much_brighter and outshines_sky)
