@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from conventions import assert_cf
 from typer.testing import CliRunner
 
 import xsky
@@ -115,11 +116,24 @@ def test_stations_correct_a_low_base_and_reveal_a_layer_under_a_high_one(lazy):
     expected = [[400, 7996, np.nan], [np.nan, 400, np.nan]]
     np.testing.assert_allclose(found[BASE][:, 0], expected, atol=1)
     assert found.quality_flag.values[1, 0, 1] & Quality.BASE_FROM_STATIONS
+    assert found[BASE].dims == ("layer", "latitude", "longitude")
+
+
+def test_there_is_no_layer_dimension_unless_a_station_reveals_a_layer():
+    low = product([1000]).sky.cloud_params(stations=reports([400.0]))
+    assert "layer" not in low.dims
+    assert low[BASE].item() == pytest.approx(400, abs=1)
+    high = product([10_000])
     far = reports([400.0]).assign_coords(latitude=("report", [30.0]))
-    xr.testing.assert_equal(
-        scene.sky.cloud_params(stations=far)[BASE].isel(layer=0, drop=True),
-        scene.sky.cloud_params()[BASE],
-    )
+    xr.testing.assert_equal(high.sky.cloud_params(stations=far), high.sky.cloud_params())
+
+
+def test_clouds_with_layers_follow_cf():
+    axes = {"time": [TIME], "latitude": [20.0, 20.1], "longitude": [125.0, 125.1]}
+    scene = xr.Dataset({TOP: xr.DataArray(np.full((1, 2, 2), 9000.0), axes)})
+    clouds = scene.sky.cloud_params(stations=reports([400.0]))
+    assert clouds[BASE].dims == ("time", "layer", "latitude", "longitude")
+    assert_cf(clouds)
 
 
 def test_validation_against_a_product_and_against_stations(tmp_path):

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -172,6 +173,20 @@ class Atmosphere:
     def altitudes(self) -> Floats:
         """The altitude of each level of each column."""
         return _level_altitudes(self.ground, self.tropopause)
+
+    @cached_property
+    def water_above(self) -> Floats:
+        """The centimetres of precipitable water above each level."""
+        return np.asarray(self.water * np.exp((self.ground - self.altitudes) / WATER_SCALE_HEIGHT))
+
+    @cached_property
+    def dry_path(self) -> Floats:
+        """The optical depth of the well-mixed gases above each level, towards the satellite.
+
+        It is 1 for a vertical path from sea level. Their lines are saturated, so it grows more
+        slowly than the slant path.
+        """
+        return np.asarray(np.exp(-1.5 * self.altitudes / SCALE_HEIGHT) / self.view**0.6)
 
     def altitude_of(self, kelvins: Floats, column: NDArray[np.intp]) -> Floats:
         """Find where the air first gets as cold as `kelvins`, going up.

@@ -69,10 +69,11 @@ def thickness(height: Floats, water_path: Floats | float) -> Floats:
     array([ 519., 2597.], dtype=float32)
     """
     position = ((height / 1000 - 1) / 2).clip(0, len(_THICKNESS) - 1)
-    row = np.minimum(position.astype(np.intp), len(_THICKNESS) - 2)
-    share = (position - row).astype(np.float32)
+    lower_row = np.minimum(np.floor(position), len(_THICKNESS) - 2)
+    share = (position - lower_row).astype(np.float32, copy=False)
+    row = lower_row.astype(np.intp)
     slope, intercept, deep_slope, deep_intercept = (
-        column[row] + share * np.diff(column)[row] for column in _THICKNESS.T[1:]
+        column.take(row) + share * np.diff(column).take(row) for column in _THICKNESS.T[1:]
     )
     water_path = np.minimum(water_path, _DEEP_ENDS, dtype=np.float32)
     kilometres = np.minimum(
@@ -130,7 +131,7 @@ def find_base(
         for known, unknown in zip(_SPREAD_WITH_WATER, _SPREAD_WITHOUT_WATER, strict=True)
     )
     below, above = (
-        (1 - anchored) * np.hypot(depth * share, top_error) + anchored * _ANCHORED_ERROR
+        (1 - anchored) * np.sqrt((depth * share) ** 2 + top_error**2) + anchored * _ANCHORED_ERROR
         for share in (most - 1, 1 - least)
     )
     flags = np.where(has_water, Quality.BASE_FROM_WATER_PATH, Quality.BASE_ASSUMED)

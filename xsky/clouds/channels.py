@@ -16,12 +16,14 @@ class WavelengthRange(NamedTuple):
 
 
 #: The roles that channels have in the retrieval. "window" is the thermal infrared window, and
-#: "split" is its partner in the split-window method. "phase" tells ice from water.
+#: "split" is its partner in the split-window method. "phase" tells ice from water, and
+#: "vapour" sees no cloud below the middle troposphere.
 ROLES = {
     "red": WavelengthRange(0.55, 0.65, 0.72),
     "cirrus": WavelengthRange(1.35, 1.38, 1.40),
     "snow": WavelengthRange(1.55, 1.61, 1.70),
     "shortwave": WavelengthRange(3.6, 3.75, 4.0),
+    "vapour": WavelengthRange(6.9, 7.35, 7.5),
     "phase": WavelengthRange(8.3, 8.5, 8.8),
     "window": WavelengthRange(10.2, 11.0, 11.5),
     "split": WavelengthRange(11.8, 12.0, 12.6),

@@ -23,7 +23,8 @@ from xsky.core.errors import XskyError
 from xsky.core.types import Floats
 
 _LAYER = "layer"
-_LAYER_ATTRS = {
+#: Of the ``layer`` coordinate. It is the vertical axis, so CF puts it after time.
+LAYER_ATTRS = {
     "long_name": "layer, from the highest",
     "units": "1",
     "axis": "Z",
@@ -116,7 +117,7 @@ def clouds_from_levels(model: xr.Dataset, *, terrain: inputs.Terrain = None) -> 
         for name, data in model.coords.items()
         if set(data.dims) <= {"time", *space} and name not in ("Time", "XTIME", GROUND)
     }
-    numbers = _LAYER, np.arange(sizes[_LAYER], dtype=np.int32), _LAYER_ATTRS
+    numbers = _LAYER, np.arange(sizes[_LAYER], dtype=np.int32), LAYER_ATTRS
     clouds = clouds.assign({GROUND: ground}).assign_coords(kept | {_LAYER: numbers})
     if "latitude" in clouds.dims and clouds.indexes["latitude"].is_monotonic_decreasing:
         clouds = clouds.isel(latitude=slice(None, None, -1))

@@ -12,13 +12,15 @@ from xsky.clouds.signals import Pixels, Signal, find_signals, ramp
 from xsky.core.types import Floats, Indices
 
 _MAX_EVIDENCE = 6.0  # log odds; no one sign is surer than this
-_SAMPLE_SIZE = 100_000  # pixels, from which the clear sky is measured
+_SAMPLE_SIZE = 60_000  # pixels, from which the clear sky is measured
 _PASSES = 2  # each finds the clear pixels again, against the reference of the one before
 # A pixel's weight in the reference rises from 0 to 1 between these shares of the greatest log odds
 # of clear sky that its signals could give.
 _MAYBE_CLEAR, _SURELY_CLEAR = 0.3, 0.8
 # The signals whose clear sky is measured, and how many times its doubt each may move towards cloud.
-_MAX_CORRECTIONS = {"cold": 3.0, "thin": 0.7, "bright": 3.0, "high": 2.0}
+_MAX_CORRECTIONS = {"cold": 3.0, "thin": 0.8, "bright": 3.0, "high": 2.0}
+# The signals of cloud that may be neither cold nor bright.
+_VEIL_SIGNALS = "thin", "ice", "high", "droplets", "translucent"
 
 # Reflectances that mark a surface by day.
 _MAX_WATER_RED, _MAX_WATER_INFRARED = 0.2, 0.08
@@ -31,6 +33,8 @@ class Mask(NamedTuple):
     log_odds: Floats  # of cloud
     clear_temperature: Floats  # at 11 µm
     high_departure: Floats  # the 1.38 µm reflectance over the clear sky's, or NaN
+    bright_departure: Floats  # the same for sunlight that any cloud reflects
+    veil_odds: Floats  # the log odds from those of `_VEIL_SIGNALS` that favour cloud
 
 
 def find_mask(
@@ -63,6 +67,10 @@ def find_mask(
         mask.clear_temperature[batch] = pixels.observed["window"] + signals["cold"].departure
         if "high" in signals:
             mask.high_departure[batch] = signals["high"].departure
+        if "bright" in signals:
+            mask.bright_departure[batch] = signals["bright"].departure
+        veil_evidence = [evidence[name] for name in _VEIL_SIGNALS if name in evidence]
+        mask.veil_odds[batch] = sum(np.maximum(each, 0) for each in veil_evidence)
     return mask
 
 
@@ -109,8 +117,9 @@ def _evidence(signal: Signal) -> Floats:
     """
     deviations = np.maximum(signal.departure, 0) / np.sqrt(signal.noise**2 + signal.doubt**2)
     surprise = deviations * (0.6 + 0.4 * deviations)
-    evidence = np.minimum(surprise - signal.credit, _MAX_EVIDENCE)
-    return np.asarray(np.where(np.isnan(evidence), 0, evidence), np.float32)
+    evidence = np.asarray(np.minimum(surprise - signal.credit, _MAX_EVIDENCE), np.float32)
+    evidence[np.isnan(evidence)] = 0
+    return evidence
 
 
 def _credit(signal: Signal) -> Floats:

@@ -6,7 +6,7 @@ import xarray as xr
 from xsky.clouds import ceilings, inputs
 from xsky.clouds.channels import find_roles, wavelengths
 from xsky.clouds.composite import WARMEST, warmest
-from xsky.clouds.levels import clouds_from_levels, has_levels
+from xsky.clouds.levels import LAYER_ATTRS, clouds_from_levels, has_levels
 from xsky.clouds.parallax import correct_parallax
 from xsky.clouds.reported import Reports
 from xsky.clouds.retrieval import RESULTS, WEATHER, complete_or_retrieve
@@ -35,8 +35,6 @@ from xsky.core.scenes import TOP_HEIGHT, standardise
 from xsky.core.types import PathLike
 from xsky.learning.model import Model, as_model
 
-_LAYER_ATTRS = {"long_name": "cloud layer, from the highest", "units": "1"}
-
 
 def cloud_params(
     scene: xr.Dataset,
@@ -64,8 +62,8 @@ def cloud_params(
         climatology, and its cloud base is used where it fits.
     stations
         From `xsky.open_stations`. Reported bases correct the bases within 300 km and 90 minutes.
-        The result then has a ``layer`` dimension, whose second layer is low cloud that only the
-        stations see.
+        If they reveal low cloud under the satellite's, the result has a ``layer`` dimension, with
+        that cloud second. A lazy result cannot know this yet, so it always has both layers.
     clear_sky
         Scans on the same grid, of five or more days around the scene's. The warmest that each
         pixel gets at a scan's time of day then replaces the modelled clear sky.
@@ -214,8 +212,12 @@ def _add_stations(clouds: xr.Dataset, reports: Reports) -> xr.Dataset:
         variable.attrs = clouds[name].attrs
     own_source = clouds[BASE].attrs.get("source", "given")
     layered[BASE].attrs["source"] = f"stations' reports nearby, and elsewhere {own_source}"
-    layer = "layer", np.arange(ceilings.LAYER_COUNT, dtype=np.int32), _LAYER_ATTRS
-    return clouds.assign(layered).assign_coords(layer=layer)
+    layer = "layer", np.arange(ceilings.LAYER_COUNT, dtype=np.int32), LAYER_ATTRS
+    clouds = clouds.assign(layered).assign_coords(layer=layer)
+    low_cover = clouds[COVER].isel(layer=1)
+    # A lazy result needs its shape before it is computed, so it keeps room for the lower layer.
+    may_have_low_layer = low_cover.chunks is not None or bool((low_cover > 0).any())
+    return clouds if may_have_low_layer else clouds.isel(layer=0, drop=True)
 
 
 def _correct_scans(clouds: xr.Dataset, corrected: xr.DataArray) -> xr.Dataset:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from xsky.clouds.atmosphere import SCALE_HEIGHT, WATER_SCALE_HEIGHT, Atmosphere
+from xsky.clouds.atmosphere import Atmosphere
 from xsky.core.types import Floats
 
 _SECOND_CONSTANT = 14_387.77  # hc/k, in µm K
@@ -43,7 +43,7 @@ _BANDS = np.array(
         (10.8, 0.015, 0.050, 0.022, 1.00, 1.00),
         (11.2, 0.010, 0.050, 0.024, 1.00, 1.00),
         (12.0, 0.015, 0.105, 0.029, 1.25, 1.10),
-        (12.3, 0.030, 0.140, 0.031, 1.25, 1.10),
+        (12.3, 0.015, 0.120, 0.031, 1.25, 1.10),
         (13.3, 0.850, 0.200, 0.035, 1.35, 1.15),
         (13.5, 1.900, 0.200, 0.035, 1.35, 1.15),
     ]
@@ -66,6 +66,22 @@ def brightness_temperature(radiance: Floats, wavelength: float) -> Floats:
     return np.asarray(_SECOND_CONSTANT / wavelength / np.log(1 + 1 / radiance))
 
 
+def cooling_per_emissivity(seen: Floats, cloud: Floats, wavelength: float) -> Floats:
+    """Give the kelvins by which a thin cloud cools a scene, for each unit of its emissivity.
+
+    This uses Wien's approximation to `planck`.
+
+    Examples
+    --------
+    A cloud at 220 K with an emissivity of 0.01 cools a scene of 280 K by 0.43 K:
+
+    >>> float(cooling_per_emissivity(np.array(280.0), np.array(220.0), 10.8).round())
+    43.0
+    """
+    scale = _SECOND_CONSTANT / wavelength
+    return np.asarray(seen**2 / scale * (1 - np.exp(scale / seen - scale / cloud)))
+
+
 def frozen(kelvins: Floats) -> Floats:
     """Give the share of a cloud that is ice: none at 263 K, and all at 243 K."""
     return np.asarray(((_FREEZING_STARTS - kelvins) / _FREEZING_RANGE).clip(0, 1))
@@ -80,12 +96,9 @@ def beta(kelvins: Floats, wavelength: float) -> Floats:
 def radiances(air: Atmosphere, wavelength: float) -> tuple[Floats, Floats]:
     """Give the radiance that leaves each column: clear, and with a black cloud at each level."""
     band = _absorption(wavelength)
-    altitudes = air.altitudes
-    water_above = air.water * np.exp((air.ground - altitudes) / WATER_SCALE_HEIGHT)
-    water_depth = water_above * (band.water_lines + band.water_continuum * water_above) / air.view
-    # These gases' lines are saturated, so their depth grows more slowly than the slant path.
-    dry_depth = band.dry_depth * np.exp(-1.5 * altitudes / SCALE_HEIGHT) / air.view**0.6
-    transmittance = np.exp(-dry_depth - water_depth)  # from each level to space
+    water = air.water_above
+    water_depth = water * (band.water_lines + band.water_continuum * water) / air.view
+    transmittance = np.exp(-band.dry_depth * air.dry_path - water_depth)  # from each level to space
     emitted = planck(air.temperature, wavelength)
 
     # Moving a black cloud down one level adds the change in its emission, times the

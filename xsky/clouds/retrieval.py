@@ -10,11 +10,12 @@ from xsky.clouds.atmosphere import Atmosphere, condensation_height
 from xsky.clouds.base import THINNEST, find_base
 from xsky.clouds.channels import find_roles
 from xsky.clouds.clear_sky import Cells
-from xsky.clouds.cover import cloudy_fraction, with_neighbours
+from xsky.clouds.cover import Signs, cloudy_fraction, cloudy_fraction_of_picture, with_neighbours
 from xsky.clouds.kinds import classify
 from xsky.clouds.mask import find_mask
 from xsky.clouds.scan import Arrays, Scan, Selection, batches
 from xsky.clouds.surface import ScanPixels
+from xsky.clouds.vapour import VapourTexture
 from xsky.core.clouds import (
     BASE,
     BASE_LOWER,
@@ -60,27 +61,36 @@ def retrieve(scan: Scan) -> Arrays:
     cells = Cells.around(air.latitude, air.longitude) if has_neighbours else None
     mask = find_mask(pixels.at, air.column, cells)
     log_odds = mask.log_odds
-    cover = (log_odds > 0).astype(np.float32)
+    contrast = mask.clear_temperature - pixels.observed["window"]
+    signs = Signs(contrast, mask.bright_departure, mask.veil_odds)
     if has_neighbours:
-        odds_picture = with_neighbours(scan.spread(log_odds, where, np.nan))
-        contrast = scan.spread(mask.clear_temperature - pixels.observed["window"], where, np.nan)
-        cover = cloudy_fraction(odds_picture, contrast).reshape(-1)[where]
+        odds_picture = with_neighbours(scan.spread(log_odds, where, np.nan), scan.coarseness())
+        signs = Signs(*(scan.spread(sign, where, np.nan) for sign in signs))
+        cover = cloudy_fraction_of_picture(odds_picture, signs).reshape(-1)[where]
         log_odds = odds_picture.reshape(-1)[where]
+    else:
+        cover = cloudy_fraction(log_odds, signs)
 
     top, emissivity, depth = np.full((3, len(cover)), np.nan, np.float32)
     cloudy = np.flatnonzero(cover)
     has_clear_sky = len(cloudy) < _OVERCAST_SHARE * len(cover)
+    texture = None
+    if has_neighbours and "vapour" in roles:
+        window, vapour = (
+            scan.spread(pixels.observed[role], where, np.nan) for role in ("window", "vapour")
+        )
+        texture = VapourTexture.of(window, vapour, scan.channels[roles["vapour"]], where)
     for batch in batches(len(cloudy), _TOP_BATCH_SIZE):
         chosen = cloudy[batch]
         some = pixels.at(chosen)
         clear_temperature = mask.clear_temperature[chosen]
         top[chosen], emissivity[chosen] = tops.cloud_top(
-            some.observed,
+            some,
             bands,
             air,
             air.column[chosen],
-            sun=some.sun,
             high=tops.cirrus_signal(mask.high_departure[chosen], some.dark, has_clear_sky),
+            texture=None if texture is None else texture.at(chosen),
             clear_temperature=clear_temperature,
         )
         depth[chosen] = optics.optical_depth(some, emissivity[chosen], clear_temperature)

@@ -9,10 +9,12 @@ from numpy.typing import NDArray
 from pyorbital.astronomy import cos_zen
 
 from xsky.clouds.atmosphere import Atmosphere, Fields
+from xsky.core import sphere
 from xsky.core.clouds import GROUND
 from xsky.core.types import Floats, Indices
 
 _MIN_PICTURE_SIDE = 3  # pixels
+_USUAL_SPACING = 5000.0  # m between pixels, for which the rules about neighbours were made
 _BATCH_SIZE = 32_768  # pixels, so that the arrays of a batch fit in the processor's cache
 
 Arrays = dict[str, NDArray[Any]]
@@ -56,6 +58,23 @@ class Scan:
         """Whether the pixels have neighbours, as opposed to being sites."""
         return len(self.shape) == 2 and min(self.shape) >= _MIN_PICTURE_SIDE
 
+    def coarseness(self) -> float:
+        """Give how many times further apart than 5 km a picture's pixels are; at least 1."""
+        latitude, longitude = (
+            np.broadcast_to(self.fields[name], self.shape) for name in ("latitude", "longitude")
+        )
+        rows = np.linspace(0, self.shape[0] - 2, 9, dtype=int)[:, None]
+        columns = np.linspace(0, self.shape[1] - 2, 9, dtype=int)
+        diagonals = sphere.distance(
+            latitude=latitude[rows, columns],
+            longitude=longitude[rows, columns],
+            to_latitude=latitude[rows + 1, columns + 1],
+            to_longitude=longitude[rows + 1, columns + 1],
+        )
+        known = diagonals[np.isfinite(diagonals)]
+        spacing = float(np.median(known)) / 2**0.5 if known.size else 0.0
+        return max(spacing / _USUAL_SPACING, 1.0)
+
     def sun(self) -> Floats:
         """Give the cosine of the sun's zenith angle."""
         return np.broadcast_to(
@@ -83,6 +102,8 @@ class Scan:
 
     def spread(self, values: NDArray[Any], where: Selection, fill: float) -> NDArray[Any]:
         """Put the values of some pixels back into the scan's shape, with `fill` elsewhere."""
+        if isinstance(where, slice):  # `usable` chose every pixel
+            return values.reshape(self.shape)
         whole = np.full(self.shape, fill, values.dtype)
         whole.reshape(-1)[where] = values
         return whole

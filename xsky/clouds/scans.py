@@ -14,6 +14,7 @@ import xarray as xr
 from xsky.clouds.channels import wavelengths
 from xsky.clouds.inputs import space_dims
 from xsky.clouds.scan import Arrays, Scan
+from xsky.parallel.cluster import compute
 from xsky.parallel.threads import one_thread
 
 _PIXELS_PER_READ = 4_000_000  # about 220 MB, in 14 channels
@@ -192,7 +193,7 @@ def scans_of(scene: xr.Dataset, labels: xr.Dataset) -> Iterator[tuple[Scan, Arra
     batch_size = max(_PIXELS_PER_READ // pixel_count, 1)
     for start in range(0, scene.sizes["time"], batch_size):
         times = slice(start, start + batch_size)
-        batch, batch_labels = dask.compute(scene.isel(time=times), labels.isel(time=times))
+        batch, batch_labels = compute(scene.isel(time=times), labels.isel(time=times))
         fields = _scan_variables(batch)
         truth = {name: batch_labels.variables[name].transpose("time", ...) for name in batch_labels}
         for index in range(batch.sizes["time"]):

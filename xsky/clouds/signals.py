@@ -5,6 +5,7 @@ They are of the kinds that MODIS's cloud mask uses. The numbers are xsky's own r
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -29,6 +30,7 @@ _SAND_BRIGHTNESS = 0.35, 0.5  # at 1.6 µm
 _MAX_SAND_COLOUR = 0.7, 0.8
 _USUAL_SOIL = 0.25  # its reflectance at 1.6 µm, where there is no such channel
 _WARMEST_SNOW = 280.0  # K at 11 µm, of a pixel that is partly snow
+_SNOW_SPLIT = 0.3  # K at 11 µm less 12 µm, since snow emits less well at 12 µm
 
 
 class Signal(NamedTuple):
@@ -96,9 +98,14 @@ class Pixels:
     dip: Floats
     dark: float
 
+    @cached_property
+    def daytime_sun(self) -> Floats:
+        """The sun's cosine where reflectances can be used, and NaN elsewhere."""
+        return np.where(self.sun > DAYLIGHT, self.sun, _NAN)
+
     def reflectance(self, role: str) -> Floats:
         """Give a solar channel divided by the sun's cosine; NaN at night, or if it is missing."""
-        return np.asarray(self.observed.get(role, _NAN) / daytime(self.sun))
+        return np.asarray(self.observed.get(role, _NAN) / self.daytime_sun)
 
     def by_surface(self, *, sea: Floats | float, land: Floats | float) -> Floats:
         """Choose between a value for the sea and one for land."""
@@ -147,7 +154,15 @@ def _thin(pixels: Pixels) -> Signal:
     expected = _clear_split(pixels)
     departure = pixels.observed["window"] - pixels.observed["split"] - expected
     vapour = abs(expected)
-    return Signal(departure, 0.3 + 0.1 * vapour, doubt=0.2 + 0.3 * vapour, credit=1.0)
+    doubt = 0.2 + 0.3 * vapour + _SNOW_SPLIT * _may_be_unseen_snow(pixels)
+    return Signal(departure, 0.3 + 0.1 * vapour, doubt, credit=1.0)
+
+
+def _may_be_unseen_snow(pixels: Pixels) -> Floats:
+    """Give 1 for frozen land where no sunlit channel can speak for clear sky, and 0 for thawed."""
+    is_unseen = np.isnan(pixels.reflectance("snow")) & ~pixels.sea
+    is_thawed = ramp(pixels.clear["window"], _WARMEST_SNOW - 10, _WARMEST_SNOW)
+    return np.asarray(is_unseen * (1 - is_thawed))
 
 
 def _ice(pixels: Pixels) -> Signal:
@@ -192,7 +207,7 @@ def _shortwave_noise(kelvins: Floats) -> Floats:
 def _bright(pixels: Pixels) -> Signal:
     """Cloud is bright and white. The sea is dark, desert is red, and snow is dark at 3.7 µm."""
     observed = pixels.observed
-    slant = 1 / (daytime(pixels.sun) * pixels.view)
+    slant = 1 / (pixels.daytime_sun * pixels.view)
     haze = _AIR_REFLECTANCE * slant * np.exp(-pixels.ground / SCALE_HEIGHT)
     red = pixels.reflectance("red") - haze
     infrared = pixels.reflectance("snow")
@@ -203,7 +218,7 @@ def _bright(pixels: Pixels) -> Signal:
     whiteness -= np.minimum(warm * _sand_whiteness(red, soil), whiteness.clip(0))
 
     # Where there may be snow, whiteness counts only as far as 3.7 µm is bright too.
-    shortwave = shortwave_reflectance(observed, pixels.sun)
+    shortwave = shortwave_reflectance(observed, pixels.daytime_sun)
     droplets = np.fmin(ramp(shortwave, 0.04, 0.2), ramp(infrared, 0.35, 0.45))
     without_snow = whiteness * droplets
     on_land = np.fmax(np.minimum(whiteness, without_snow), np.minimum(whiteness, warm * whiteness))
@@ -211,7 +226,8 @@ def _bright(pixels: Pixels) -> Signal:
     at_sea = np.where(has_infrared, infrared - haze / 3, red) - pixels.glint
 
     noise = pixels.by_surface(sea=0.02 + pixels.glint / 2, land=0.025) + haze / 8
-    doubt = pixels.by_surface(sea=0.01 + pixels.glint, land=0.02 + 0.08 * ~has_infrared)
+    soil_doubt = np.where(has_infrared, np.float32(0.02), np.float32(0.1))
+    doubt = pixels.by_surface(sea=0.01 + pixels.glint, land=soil_doubt)
     is_dark = 1 - ramp(whiteness, 0.05, 0.2)
     credit = pixels.by_surface(sea=2.0, land=0.5 + is_dark)
     return Signal(pixels.by_surface(sea=at_sea, land=on_land), noise, doubt, credit)
@@ -226,7 +242,7 @@ def _sand_whiteness(red: Floats, infrared: Floats) -> Floats:
 
 def _high(pixels: Pixels) -> Signal:
     """Vapour hides the ground at 1.38 µm, but not high cloud. In dry air the ground shows."""
-    sun = daytime(pixels.sun)
+    sun = pixels.daytime_sun
     path = pixels.water * (1 / sun + 1 / pixels.view)
     albedo = np.fmin(pixels.reflectance("red") + 0.1, 0.4)
     ground = sun * albedo * np.exp(-2.2 * np.sqrt(path))
@@ -234,17 +250,12 @@ def _high(pixels: Pixels) -> Signal:
     return Signal(departure, 0.002 + ground / 2, doubt=0.002 + ground, credit=0.5)
 
 
-def shortwave_reflectance(observed: Mapping[str, Floats], sun: Floats) -> Floats:
+def shortwave_reflectance(observed: Mapping[str, Floats], daytime_sun: Floats) -> Floats:
     """Give the reflectance at 3.7 µm, by taking away what a body as warm as 11 µm would emit."""
     emitted = planck(observed["window"], _SHORTWAVE)
     radiance = planck(observed.get("shortwave", _NAN), _SHORTWAVE)
-    sunlight = SUNLIGHT * daytime(sun)
+    sunlight = SUNLIGHT * daytime_sun
     return np.asarray((radiance - emitted) / np.maximum(sunlight - emitted, sunlight / 3))
-
-
-def daytime(sun: Floats) -> Floats:
-    """Give the sun's cosine where reflectances can be used, and NaN elsewhere."""
-    return np.where(sun > DAYLIGHT, sun, _NAN)
 
 
 def ramp(values: Floats, start: float, end: float) -> Floats:

@@ -49,6 +49,8 @@ def describe_sources(used: xr.Dataset, era5: xr.Dataset | None) -> dict[str, str
         thin_cloud_channels = channels(_THIN_CLOUD_ROLES)
         if thin_cloud_channels:
             tops[-1] += f", corrected for thin cloud with {thin_cloud_channels}"
+            if "vapour" in roles:
+                tops[-1] += f" where {roles['vapour']} allows"
             depths.append("thin cloud's emissivity")
         if "red" in roles:
             depths.append(f"{roles['red']} by day")

@@ -12,7 +12,7 @@ from xsky.clouds import climatology
 from xsky.clouds.atmosphere import Atmosphere
 from xsky.clouds.channels import find_roles
 from xsky.clouds.composite import WARMEST
-from xsky.clouds.cover import highest_around
+from xsky.clouds.neighbours import highest_around
 from xsky.clouds.radiance import brightness_temperature
 from xsky.clouds.scan import Scan, Selection, select
 from xsky.clouds.signals import DAYLIGHT, Pixels
@@ -64,7 +64,8 @@ class ScanPixels:
         self._dip = np.full_like(self._ground, np.nan)
         if scan.is_picture:
             window = scan.spread(self.observed["window"], where, np.nan)
-            self._dip = flat(highest_around(window) - window)
+            # Clear ground differs more over a longer distance, by about its square root.
+            self._dip = flat(highest_around(window) - window) / scan.coarseness() ** 0.5
         self._dark = _dark_level(self.observed.get("cirrus", self._sun * np.nan), self._sun)
 
     def at(self, chosen: Selection) -> Pixels:

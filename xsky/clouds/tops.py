@@ -16,7 +16,8 @@ from numpy.typing import NDArray
 from xsky.clouds.atmosphere import LEVELS, Atmosphere, level_of
 from xsky.clouds.radiance import beta, frozen, planck, radiances
 from xsky.clouds.scan import select
-from xsky.clouds.signals import ramp, shortwave_reflectance
+from xsky.clouds.signals import Pixels, ramp, shortwave_reflectance
+from xsky.clouds.vapour import VapourTexture
 from xsky.core.types import Floats, Indices
 
 
@@ -63,6 +64,8 @@ _MIN_PRIOR = 0.15
 _MIN_PROBABILITY, _MIN_PROBABILITY_IF_WARM = 0.15, 0.65
 _PROBABILITY_RANGE = 0.3  # the top has moved all the way at this much more
 _COLD_CLOUD, _WARM_CLOUD = 265.0, 280.0  # K at 11 µm
+_COLDEST_LOW_CLOUD = 255.0  # K at 11 µm
+_CIRRUS_OVER_LOW_CLOUD = 0.02, 0.04  # signals at 1.38 µm, from possible to certain
 
 _MIN_EXPONENT = -80  # keeps likelihoods within the range of float32
 
@@ -94,45 +97,48 @@ def cirrus_signal(departure: Floats, dark: float, has_clear_sky: bool) -> Floats
     return np.where(departure < _MIN_CIRRUS_SIGNAL, np.float32("nan"), departure)
 
 
-def _may_be_thin(observed: Mapping[str, Floats], sun: Floats, high: Floats) -> NDArray[np.bool_]:
+def _may_be_thin(pixels: Pixels, high: Floats) -> NDArray[np.bool_]:
     """Mark cloud that could be thin and high. `high` is its signal at 1.38 µm, or NaN.
 
     Warm, broken cloud looks like cirrus in the infrared. But cirrus shows at 1.38 µm by day, and
     droplets with no ice above them show at 3.7 µm.
     """
+    observed, sun = pixels.observed, pixels.sun
     window = observed["window"]
     droplets = (sun < 0) & (observed.get("shortwave", window) - window < _DROPLET_EXCESS)
     if "red" in observed:
         is_bright = observed["red"] > _THICK_REFLECTANCE * sun
-        reflects = shortwave_reflectance(observed, sun) > _DROPLET_REFLECTANCE
+        reflects = shortwave_reflectance(observed, pixels.daytime_sun) > _DROPLET_REFLECTANCE
         droplets |= is_bright & reflects & ~(high > _THICK_CIRRUS_SIGNAL)
     return np.asarray(~(droplets & (window > _COLDEST_DROPLETS)) & ~(high < _MIN_CIRRUS_SIGNAL))
 
 
 def cloud_top(
-    observed: Mapping[str, Floats],
+    pixels: Pixels,
     bands: Mapping[str, Band],
     air: Atmosphere,
     column: Indices,
     *,
-    sun: Floats,
     high: Floats,
+    texture: VapourTexture | None,
     clear_temperature: Floats,
 ) -> tuple[Floats, Floats]:
     """Give cloudy pixels' tops, and their emissivities at 11 µm: 1 if opaque, NaN if unknown.
 
     Parameters
     ----------
-    observed, bands
-        The pixels' brightness temperatures, and the modelled radiances, by each channel's role.
+    pixels, bands
+        The pixels, and the modelled radiances by each channel's role.
     air, column
         The atmosphere, and each pixel's column in it.
-    sun, high
-        The cosine of the sun's zenith angle, and the `cirrus_signal`.
+    high
+        The `cirrus_signal`.
+    texture
+        Of the vapour channel, if the scan is a picture with one.
     clear_temperature
         The clear sky at 11 µm, as the mask measured it.
     """
-    window = bands["window"]
+    observed, window = pixels.observed, bands["window"]
     window_kelvins = observed["window"]
     radiance = planck(window_kelvins, window.wavelength)
     black_radiance = window.opaque.take(column, axis=1)
@@ -149,7 +155,7 @@ def cloud_top(
         return opaque_top, np.full_like(opaque_top, np.nan)
 
     top, emissivity = opaque_top, np.ones_like(opaque_top)
-    tried = np.flatnonzero(_may_be_thin(observed, sun, high))
+    tried = np.flatnonzero(_may_be_thin(pixels, high))
     probability, thin_top, thin_emissivity = _thin_cloud(
         select(observed, tried),
         bands,
@@ -161,6 +167,14 @@ def cloud_top(
     warm = np.isnan(high[tried]) * ramp(window_kelvins[tried], _COLD_CLOUD, _WARM_CLOUD)
     least = _MIN_PROBABILITY + warm * (_MIN_PROBABILITY_IF_WARM - _MIN_PROBABILITY)
     weight = ramp(probability - least, 0, _PROBABILITY_RANGE)
+    if texture is not None:
+        seen = window_kelvins[tried]
+        cloud_kelvins = air.temperature_at(thin_top - _THIN_ICE_DEPTH, column[tried])
+        denial = texture.at(tried).denies(cloud_kelvins, seen, window.wavelength)
+        # Cirrus over broken low cloud is flat too. It is cold, or bright at 1.38 µm.
+        denial *= ramp(seen, _COLDEST_LOW_CLOUD, _COLD_CLOUD)
+        denial *= 1 - ramp(np.nan_to_num(high[tried]), *_CIRRUS_OVER_LOW_CLOUD)
+        weight *= 1 - denial
     top[tried] += weight * (thin_top - top[tried]).clip(0)
     emissivity[tried] += weight * (thin_emissivity - 1)
     return top, emissivity

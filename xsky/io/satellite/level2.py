@@ -11,6 +11,10 @@ from xsky.core.types import Floats
 from xsky.io.satellite.disk import Window
 from xsky.io.satellite.names import AgriFile
 
+Marks = NDArray[np.bool_]
+#: Some lines and columns of a file.
+Part = tuple[slice, slice]
+
 VARIABLES = {"CTH": "cloud_top_altitude", "CTT": "cloud_top_temperature", "CLM": "cloud_mask"}
 MASK_MEANINGS = "cloud probably_cloud probably_clear clear"
 
@@ -39,7 +43,7 @@ def geometry(file: AgriFile) -> Window:
         return Window(longitude, range(line, line + lines), range(column, column + columns))
 
 
-def read(file: AgriFile) -> tuple[Floats, Floats]:
+def read(file: AgriFile, part: Part) -> tuple[Floats, Floats]:
     """Give a product's values and the cloud cover that it implies, each NaN where unknown.
 
     A top outside the valid range is still cloud, of unknown height.
@@ -47,38 +51,47 @@ def read(file: AgriFile) -> tuple[Floats, Floats]:
     with file.reading(), h5py.File(file.path) as opened:
         variable = opened[file.product]
         raw = variable[()].astype(np.float32)
-        scale = _number(variable.attrs.get("scale_factor", 1))
-        values = raw * scale + _number(variable.attrs.get("add_offset", 0))
+        values = raw[part] * _number(variable.attrs.get("scale_factor", 1))
+        values += _number(variable.attrs.get("add_offset", 0))
     low, high = _VALID[file.product]
     valid = (values >= low) & (values <= high)
     values[~valid] = np.nan
     if file.product == "CFR":
         return values, values
     if file.product == "CLM":
-        cloudy = values < _PROBABLY_CLEAR
-        known = valid
+        cloudy, known = values < _PROBABLY_CLEAR, valid
     else:
-        earth = (raw != _SPACE) & ~np.isnan(raw)
-        cloudy = earth & (raw != _NO_VALUE)
-        known = cloudy | (earth & _scanned(cloudy, earth) & ~geometry(file).limb())
-    return values, np.where(known, cloudy, np.float32("nan"))
+        cloudy, known = _cloud_in_heights(raw, _limb(geometry(file)), part)
+    cover = cloudy.astype(np.float32)
+    cover[~known] = np.nan
+    return values, cover
 
 
-def _scanned(cloudy: NDArray[np.bool_], earth: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    """Tell clear sky from what was not scanned, for which the files have one code.
+@lru_cache(maxsize=4)
+def _limb(window: Window) -> Marks:
+    return window.limb()
 
-    A scan is a rectangle, so everything between the outermost clouds was scanned. The exception is
-    a long line with no cloud at all, which is taken to have been lost.
+
+def _cloud_in_heights(raw: Floats, limb: Marks, part: Part) -> tuple[Marks, Marks]:
+    """Mark cloud in a part of CTH or CTT, and where it is known whether there is any.
+
+    The files have one code for clear sky and for what was not scanned. A scan is a rectangle, so
+    everything between the outermost clouds was scanned. The exception is a long line with no cloud
+    at all, which is taken to have been lost.
     """
+    has_no_value = raw == _NO_VALUE
+    cloudy = (raw < _SPACE) & ~has_no_value
     line_has_cloud = np.asarray(cloudy.any(axis=1))
     lines = _from_first_to_last(line_has_cloud)
     columns = _from_first_to_last(np.asarray(cloudy.any(axis=0)))
-    line_length = (earth & columns).sum(axis=1)
-    lost = ~line_has_cloud & (line_length >= _MAX_CLEAR_LINE)
-    return np.asarray((lines & ~lost)[:, None] & columns)
+    cloudless = np.flatnonzero(lines & ~line_has_cloud)
+    lines[cloudless] = (has_no_value[cloudless] & columns).sum(axis=1) < _MAX_CLEAR_LINE
+
+    scanned = lines[part[0], None] & columns[part[1]] & ~limb[part]
+    return cloudy[part], cloudy[part] | (has_no_value[part] & scanned)
 
 
-def _from_first_to_last(marked: NDArray[np.bool_]) -> NDArray[np.bool_]:
+def _from_first_to_last(marked: Marks) -> Marks:
     """Mark everything from the first true element to the last."""
     from_first = np.logical_or.accumulate(marked)
     to_last = np.logical_or.accumulate(marked[::-1])[::-1]

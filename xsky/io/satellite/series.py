@@ -207,7 +207,7 @@ def _read_level_2(scan: ScanFiles, products: list[str], layout: Layout, shape: S
     files = [scan[product] for product in level2.COVER_FROM if product in scan]
     for file in files:
         regridder = placement(file, level2.geometry(file), layout)
-        values, cloudy = (field[regridder.window] for field in level2.read(file))
+        values, cloudy = level2.read(file, regridder.window)
         if file.product == "CLM":
             stack[1 + products.index("CLM")] = regridder.pick(values, np.nan)
         elif file.product in products:
@@ -215,7 +215,9 @@ def _read_level_2(scan: ScanFiles, products: list[str], layout: Layout, shape: S
             stack[1 + products.index(file.product)] = regridder(values, share=0)
         # The best product gives the cover, and only the mask may fill its gaps. A height product
         # may not, because its clear sky may really be unscanned.
-        if file is files[0] or file.product == "CLM":
+        if file is files[0]:
+            cover[:] = regridder(cloudy)
+        elif file.product == "CLM":
             np.copyto(cover, regridder(cloudy), where=np.isnan(cover))
     return stack
 
@@ -251,12 +253,16 @@ def _with_level_2(
 
 def _status(cover: Floats, latitude: Floats, longitude: Floats, satellite: Any) -> Any:
     """Give each pixel's `Status`."""
+    status = (cover > 0) * np.int8(Status.CLOUDY)
+    no_data = np.isnan(cover)
+    latitude, longitude, satellite = (
+        np.broadcast_to(each, cover.shape)[no_data] for each in (latitude, longitude, satellite)
+    )
     view = direction_to_satellite(
         latitude=latitude, longitude=longitude, satellite_longitude=satellite
     ).up
-    without_data = np.where(view > _LIMB_VIEW, Status.UNSCANNED, Status.SPACE)
-    with_data = np.where(cover > 0, Status.CLOUDY, Status.CLEAR)
-    return np.where(np.isnan(cover), without_data, with_data).astype(np.int8)
+    status[no_data] = np.where(view > _LIMB_VIEW, Status.UNSCANNED, Status.SPACE)
+    return status
 
 
 def _geometry(file: AgriFile) -> Window:

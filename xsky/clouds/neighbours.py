@@ -1,0 +1,58 @@
+"""Statistics of the pixels around each pixel of a picture. NaN is left out of them."""
+
+import numpy as np
+
+from xsky.core.types import Floats
+
+
+def highest_around(picture: Floats) -> Floats:
+    """Give the greatest value among the 3 x 3 pixels around each."""
+    return _combine_around(picture, np.fmax)
+
+
+def lowest_around(picture: Floats) -> Floats:
+    """Give the least value among the 3 x 3 pixels around each."""
+    return _combine_around(picture, np.fmin)
+
+
+def mean_around(picture: Floats) -> Floats:
+    """Give the mean of the 3 x 3 pixels around each.
+
+    Examples
+    --------
+    >>> mean_around(np.float32([[1, 3, np.nan, 8]]))
+    array([[2. , 2. , 5.5, 8. ]], dtype=float32)
+    """
+    known = ~np.isnan(picture)
+    count = _combine_around(known.astype(np.uint8), np.add)
+    total = _combine_around(np.where(known, picture, np.float32(0)), np.add)
+    with np.errstate(invalid="ignore"):
+        return np.asarray(total / count, np.float32)
+
+
+def regression_around(x: Floats, y: Floats) -> tuple[Floats, Floats]:
+    """Give the variance of `x`, and its covariance with `y`, in the 5 x 5 pixels around each.
+
+    Nearer pixels weigh more. Both are NaN within two pixels of a NaN.
+    """
+
+    def total(picture: Floats) -> Floats:
+        return _combine_around(_combine_around(picture, np.add), np.add)
+
+    height, width = x.shape
+    weight = total(np.ones((height, 1), np.float32)) * total(np.ones((1, width), np.float32))
+    mean_x, mean_y = total(x) / weight, total(y) / weight
+    return total(x * x) / weight - mean_x**2, total(x * y) / weight - mean_x * mean_y
+
+
+def _combine_around(picture: Floats, combine: np.ufunc) -> Floats:
+    """Combine each pixel with those above and below it, and then with those beside it."""
+    return _combine_rows(_combine_rows(picture, combine).T, combine).T
+
+
+def _combine_rows(picture: Floats, combine: np.ufunc) -> Floats:
+    result = np.empty_like(picture)
+    result[0] = picture[0]
+    combine(picture[1:], picture[:-1], out=result[1:])
+    combine(result[:-1], picture[1:], out=result[:-1])
+    return result
