@@ -219,6 +219,19 @@ def test_deleted_rows_stay_deleted_with_no_journal(archives, tmp_path, job, suff
         Path(f"{output}.journal").unlink()
 
 
+def test_a_clips_deleted_flash_stays_deleted_with_no_journal(archives, tmp_path):
+    folder, output = tmp_path / "clips", tmp_path / "a.csv"
+    folder.mkdir()
+    for name, content in zip("abc", archives("lightning").contents, strict=False):
+        (folder / f"{name}.mp4").write_bytes(content[0])
+        if name == "c":
+            delete_rows(output, [0])
+        sources = xsky.find_lightning(folder, output).events["source"].values.tolist()
+    assert sources == ["b.mp4", "c.mp4"]
+    delete_rows(output, [0])
+    assert xsky.find_lightning(folder, output).count == 1
+
+
 def test_a_long_run_of_deleted_rows_stays_deleted(archives, tmp_path):
     archive, folder, output = archives("visibility"), tmp_path / "inputs", tmp_path / "a.csv"
     for number in range(5):

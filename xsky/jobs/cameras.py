@@ -17,6 +17,7 @@ from xsky.core.errors import FileError, XskyError, leave_out, without_secrets
 from xsky.core.outputs import OVERWRITE_REMEDY
 from xsky.core.types import Nanoseconds, PathLike
 from xsky.io.cube import is_cube
+from xsky.io.growing.rows import PART
 from xsky.io.listing import each
 from xsky.io.paths import base_name, normalise
 from xsky.io.period import Period
@@ -29,7 +30,7 @@ from xsky.io.video.white_level import brighter_error
 from xsky.jobs.footage import Cube, Files, Recording
 from xsky.jobs.inputs import exists
 from xsky.jobs.job import Job, MisfitError, Update
-from xsky.jobs.journal import PART, WHOLE, Input, Journal
+from xsky.jobs.journal import WHOLE, Input, Journal
 from xsky.parallel.cluster import parallelism
 
 # Frames in a batch, for each worker. Batches start small, so that the first rows come soon, and

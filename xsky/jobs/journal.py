@@ -15,13 +15,12 @@ from typing import Any
 
 from xsky.core.atomic import writing_to
 from xsky.core.errors import FileError, without_secrets
-from xsky.io.growing.rows import RowId
+from xsky.io.growing.result import Result
+from xsky.io.growing.rows import whole_recording
 
 FORMAT_VERSION = 2
 #: The selection of an input that has been done whole, and not only for some period.
 WHOLE = ""
-#: Stands among a row's digests if only a part of its recording was read.
-PART = "part"
 
 
 @dataclass(eq=False)
@@ -93,11 +92,9 @@ class Journal:
         if notes or begun:
             self._apply({"notes": notes, "begun": begun})
 
-    def recover(self, found: list[Input], row_ids: list[str]) -> None:
+    def recover(self, found: list[Input], result: Result) -> None:
         """Learn from a table's rows which recordings were done before the journal was lost."""
-        whole = {
-            row.digests[0] for row in map(RowId.parse, row_ids) if row and PART not in row.digests
-        }
+        whole = {*map(whole_recording, result.ids), *result.links.clips}
         copies = Counter(item.digest for item in found if not item.is_instant)
         self._apply({"recovered": [digest for digest in whole if copies[digest] == 1]})
 

@@ -9,11 +9,12 @@ import pandas as pd
 from xsky.core.durations import to_nanoseconds
 from xsky.core.outputs import MADE_WITH, ROW_ID
 from xsky.core.types import Indices
-from xsky.io.growing.result import NO_ROW, NO_TIME, Result
-from xsky.io.growing.rows import RowId, checksums, to_cells
+from xsky.io.growing.links import NO_TIME
+from xsky.io.growing.result import NO_ROW, Result
+from xsky.io.growing.rows import PART, RowId, checksums, to_cells
 from xsky.jobs.inputs import has_grown
 from xsky.jobs.job import Job, Update
-from xsky.jobs.journal import PART, WHOLE, Journal
+from xsky.jobs.journal import WHOLE, Journal
 
 #: A spreadsheet may round a time by this many nanoseconds.
 _ROUNDING = 60 * 10**9
@@ -81,13 +82,13 @@ def plan_changes(update: Update, job: Job, result: Result, journal: Journal) -> 
     taken_times = {int(result.times[position]) for position in fixed}
     if result.in_time_order:
         present_times = {int(result.times[position]) for position in old}
-        written = journal.row_times.intersection(times) | result.deleted.times
+        written = journal.row_times.intersection(times) | result.links.deleted_times
         taken_times |= written - present_times
     is_old = _written_by_0_1_0(update, times, result, journal) if is_table else [False] * len(ids)
     # The table says that these recordings were read whole, so any row that it lacks was deleted.
     recovered = {item.digest for item in update.context if item.digest not in journal.by_digest}
     recovered &= journal.recovered if is_table else set()
-    deleted_spans = result.deleted.spans if journal.was_lost else []
+    deleted_spans = result.links.deleted_spans if journal.was_lost else []
 
     added, replaced, known_times, doubtful_times = [], [], [], []
     renamed = {}

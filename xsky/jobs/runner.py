@@ -155,7 +155,7 @@ class Runner(ExitStack):
         job = self.job
         pending = new_inputs(found, self._journal, job.selection, sample=job.samples_inputs)
         if not self._journal.is_valid:
-            self._journal.recover(pending, self._result.ids)
+            self._journal.recover(pending, self._result)
         total = len(pending)
         self._next_commit = 0.0
         self._is_whole = True
@@ -288,7 +288,7 @@ class Runner(ExitStack):
         journal_path = self.output.with_name(f"{self.output.name}.journal")
         self._journal = Journal(journal_path, made_with, afresh=not result.exists)
         if result.in_time_order:
-            result.deleted.times.update(self._journal.row_times - set(result.times.tolist()))
+            result.links.deleted_times.update(self._journal.row_times - set(result.times.tolist()))
         self._edit = None
         self._is_open = True
 

@@ -193,8 +193,7 @@ class NetcdfResult(_ArrayResult):
             file = store.ds
             with store.lock:  # HDF5 cannot be used by two threads at once
                 file.set_auto_maskandscale(False)
-                if LAST_ROWS in rows.attrs:
-                    file.setncattr(LAST_ROWS, rows.attrs[LAST_ROWS])
+                file.setncattr(LAST_ROWS, rows.attrs[LAST_ROWS])
                 for name, values in encoded.items():
                     for target, source in _runs(positions):
                         file.variables[name][target] = values[source]
@@ -232,8 +231,7 @@ class ZarrResult(_ArrayResult):
         encoded = self._encoded_values(rows)
         self._forget()
         group = zarr.open_group(self._store, mode="r+", use_consolidated=False)
-        if LAST_ROWS in rows.attrs:
-            group.attrs[LAST_ROWS] = rows.attrs[LAST_ROWS]
+        group.attrs[LAST_ROWS] = rows.attrs[LAST_ROWS]
         for name, array in group.arrays():  # the user's own variables grow too
             dims = getattr(array.metadata, "dimension_names", None) or ()
             shape = list(array.shape)

@@ -15,14 +15,12 @@ from xsky.core.atomic import replacing, writing_to
 from xsky.core.errors import FileError
 from xsky.core.outputs import MADE_WITH, OVERWRITE_REMEDY, ROW_ID
 from xsky.core.types import Indices, Nanoseconds
-from xsky.io.growing.links import SEPARATOR, find_deletions, last_times, links_of
-from xsky.io.growing.rows import RowId
+from xsky.io.growing.links import NO_TIME, Links
+from xsky.io.growing.rows import SEPARATOR, RowId
 
-#: Stands for a time that cannot be read.
-NO_TIME = np.iinfo(np.int64).min
 #: In place of a row's position, where there is no such row.
 NO_ROW = -1
-#: The attribute of NetCDF and Zarr that has the times of the last rows that were written.
+#: The attribute of NetCDF and Zarr that names the last rows that were written.
 LAST_ROWS = "last_rows"
 
 
@@ -38,8 +36,8 @@ class Result(ABC):
         The settings that made the result. It is empty if they are not recorded.
     ids, times, is_kept
         For each position: the text of its `RowId`, its time, and whether it is still wanted.
-    deleted
-        The rows that were written and that a user has deleted, as far as the other rows show.
+    links
+        What the rows say of those that were written before them, which a user may have deleted.
     """
 
     def __init__(self, path: Path, dim: str, *, afresh: bool, in_time_order: bool) -> None:
@@ -62,7 +60,11 @@ class Result(ABC):
             self._load()
         parts = [text.partition(SEPARATOR) for text in self.ids]
         self.ids = [row_id for row_id, _, _ in parts]
-        self.deleted = find_deletions(self.times, [links for _, _, links in parts], self._last_rows)
+        links = [text for _, _, text in parts]
+        if in_time_order:
+            self.links = Links.of_times(self.times, links, self._last_rows)
+        else:
+            self.links = Links.of_clips(self.ids, links, self._last_rows)
         self.is_kept = np.ones(len(self.ids), bool)
 
     # What each format provides
@@ -228,17 +230,15 @@ class Result(ABC):
     def _with_ids(self, rows: xr.Dataset, ids: list[str], times: Nanoseconds) -> xr.Dataset:
         """Give rows their ids, each with its links to the rows before it."""
         if self.in_time_order:
-            deleted = np.fromiter(self.deleted.times, np.int64)
-            written = np.sort(np.concatenate([self.times[self.is_kept], deleted, times]))
-            written = written[written != np.append(NO_TIME, written[:-1])]  # each time once
-            links = links_of(times.tolist(), written)
-            ids = [
-                f"{text}{SEPARATOR}{link}" if text and link else text
-                for text, link in zip(ids, links, strict=True)
-            ]
-            rows = rows.assign_attrs({LAST_ROWS: last_times(written)})
+            links, last = self.links.for_times(times, self.times[self.is_kept])
+        else:
+            links, last = self.links.for_clips(ids)
+        ids = [
+            f"{text}{SEPARATOR}{link}" if text and link else text
+            for text, link in zip(ids, links, strict=True)
+        ]
         row_ids = xr.Variable(self.dim, np.array(ids, object), {"long_name": "id of the row"})
-        return rows.assign_coords({ROW_ID: row_ids})
+        return rows.assign_coords({ROW_ID: row_ids}).assign_attrs({LAST_ROWS: last})
 
     def _working_copy(self) -> Path:
         """Give a copy of the file, which replaces it at the next commit."""

@@ -8,9 +8,12 @@ from typing import NamedTuple, Self
 import pandas as pd
 import xarray as xr
 
-from xsky.io.growing.links import SEPARATOR
 from xsky.io.results import to_table
 
+#: Stands among a row's digests if only a part of its recording was read.
+PART = "part"
+#: Stands between a stored id and its `links.Links`.
+SEPARATOR = "~"
 #: How a spreadsheet saves a time: "30:01.6", with no date or hour; or any date and then "21:30".
 _MINUTE_AND_SECOND = re.compile(r"(?P<minute>\d\d):(?P<second>\d\d\.\d)")
 _DATE_AND_TIME = re.compile(
@@ -52,6 +55,12 @@ class RowId(NamedTuple):
             return cls(tuple(digests.split("+")), int(time), checksum, int(duration))
         except (AttributeError, ValueError):
             return None
+
+
+def whole_recording(text: str) -> str:
+    """Give the digest of a row's recording. It is empty unless that was read whole."""
+    row_id = RowId.parse(text)
+    return row_id.digests[0] if row_id and PART not in row_id.digests else ""
 
 
 def to_cells(rows: xr.Dataset) -> pd.DataFrame:
