@@ -194,6 +194,7 @@ def times_of(batch):
     return pd.DatetimeIndex(batch.data["time"].values).tolist()
 
 
+@pytest.mark.filterwarnings("ignore:.*journal is missing")
 @pytest.mark.parametrize(
     ("job", "suffix", "deleted"),
     [
@@ -219,6 +220,7 @@ def test_deleted_rows_stay_deleted_with_no_journal(archives, tmp_path, job, suff
         Path(f"{output}.journal").unlink()
 
 
+@pytest.mark.filterwarnings("ignore:.*journal is missing")
 def test_a_clips_deleted_flash_stays_deleted_with_no_journal(archives, tmp_path):
     folder, output = tmp_path / "clips", tmp_path / "a.csv"
     folder.mkdir()
@@ -232,6 +234,17 @@ def test_a_clips_deleted_flash_stays_deleted_with_no_journal(archives, tmp_path)
     assert xsky.find_lightning(folder, output).count == 1
 
 
+def test_a_warning_says_that_the_last_rows_of_a_csv_may_come_back(archives, tmp_path):
+    archive, folder, output = archives("visibility"), tmp_path / "inputs", tmp_path / "a.csv"
+    for number in range(2):
+        archive.put(folder, number)
+    archive.find(folder, output)
+    delete_rows(output, [1])
+    with pytest.warns(xsky.XskyWarning, match="last rows of .*a.csv, they may come back"):
+        assert archive.find(folder, output).count == 2
+
+
+@pytest.mark.filterwarnings("ignore:.*journal is missing")
 def test_a_long_run_of_deleted_rows_stays_deleted(archives, tmp_path):
     archive, folder, output = archives("visibility"), tmp_path / "inputs", tmp_path / "a.csv"
     for number in range(5):
@@ -295,6 +308,16 @@ def test_an_interrupted_video_goes_on_from_its_last_piece(tmp_path, monkeypatch,
     assert first_frames[3:] == [first_frames[2]]
     assert first_frames[2] > 400
     assert (tmp_path / "a.csv").read_bytes() == (tmp_path / "whole.csv").read_bytes()
+
+
+def test_the_pieces_of_a_video_keep_the_trailing_mean(archives, tmp_path, monkeypatch):
+    archive = archives("visibility")
+    paths = [archive.put(tmp_path / "stills", number) for number in range(5)]
+    frames = xsky.open_camera(paths)["image"].to_numpy().repeat(6, axis=0)
+    write_video(video := tmp_path / "20230612_100000.avi", frames, fps=1)
+    whole = archive.find(video, tmp_path / "whole.nc", every="7s").data
+    monkeypatch.setattr(cameras.CameraJob, "_piece_end", lambda job, video, start: start + 10)
+    xr.testing.assert_equal(archive.find(video, tmp_path / "a.nc", every="7s").data, whole)
 
 
 def test_a_later_period_of_a_video_keeps_its_earlier_flashes(archives, tmp_path):

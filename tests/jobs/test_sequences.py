@@ -102,13 +102,16 @@ def test_any_sequence_loses_and_doubles_no_row(archive, seed, tmp_path):
         written |= set(times)
 
 
-@pytest.mark.parametrize("order", [(0, 1, 2, 3, 4), (3, 0, 4, 2, 1)])
-def test_watching_gives_what_one_batch_would(archive, order, tmp_path):
-    folder = tmp_path / "inputs"
+@pytest.mark.filterwarnings("ignore:.*has been written over")
+@pytest.mark.parametrize(
+    ("job", "suffix"),
+    [("lightning", ".zarr"), ("visibility", ".csv"), ("grid", ".zarr"), ("clouds", ".nc")],
+)
+def test_watching_gives_what_one_batch_would(archives, job, suffix, tmp_path):
+    archive, folder = archives(job), tmp_path / "inputs"
     folder.mkdir()
-    suffix = archive.suffixes[-1 if order[0] else 0]
     with closing(archive.watch(folder, tmp_path / f"watched{suffix}", interval=0)) as batches:
-        for number in order:
+        for number in 1, 2, 4, 0, 3:  # the next, one after a gap, and two late ones
             archive.put(folder, number)
             assert not next(batches).errors
         archive.put(folder, 2, version=1)
@@ -142,25 +145,29 @@ def test_a_bad_file_is_named_and_the_rest_go_on(archive, tmp_path):
     assert archive.find(folder, output).count == 3
 
 
-def test_edits_survive_in_netcdf_and_zarr(archive, tmp_path):
-    for suffix in ".nc", ".zarr":
-        folder, output = tmp_path / f"inputs{suffix[1]}", tmp_path / f"a{suffix}"
-        for number in range(3):
-            archive.put(folder, number)
-        archive.find(folder, output)
-        result = xr.load_dataset(output)
-        (dim,) = result["time"].dims
-        edited = result.isel({dim: [0, 2]}).assign(checked=(dim, [7.0, 8.0])).drop_encoding()
-        if suffix == ".nc":
-            edited.to_netcdf(output)
-        else:
-            shutil.rmtree(output)
-            edited.to_zarr(output, consolidated=False)
-        archive.put(folder, 3)
-        archive.put(folder, 2, version=1)
-        result = archive.find(folder, output).data
-        assert times_in(output) == [archive.times[number] for number in (0, 2, 3)]
-        np.testing.assert_array_equal(result["checked"], [7, 8, np.nan])
+@pytest.mark.filterwarnings("ignore:.*has been written over")
+@pytest.mark.parametrize(
+    ("job", "suffix"),
+    [("lightning", ".nc"), ("visibility", ".zarr"), ("grid", ".nc"), ("clouds", ".zarr")],
+)
+def test_edits_survive_in_netcdf_and_zarr(archives, job, suffix, tmp_path):
+    archive, folder, output = archives(job), tmp_path / "inputs", tmp_path / f"a{suffix}"
+    for number in range(3):
+        archive.put(folder, number)
+    archive.find(folder, output)
+    result = xr.load_dataset(output)
+    (dim,) = result["time"].dims
+    edited = result.isel({dim: [0, 2]}).assign(checked=(dim, [7.0, 8.0])).drop_encoding()
+    if suffix == ".nc":
+        edited.to_netcdf(output)
+    else:
+        shutil.rmtree(output)
+        edited.to_zarr(output, consolidated=False)
+    archive.put(folder, 3)
+    archive.put(folder, 2, version=1)
+    result = archive.find(folder, output).data
+    assert times_in(output) == [archive.times[number] for number in (0, 2, 3)]
+    np.testing.assert_array_equal(result["checked"], [7, 8, np.nan])
 
 
 @pytest.mark.parametrize("job", ["visibility", "grid"])
@@ -192,6 +199,32 @@ def test_watched_maps_follow_the_defaults_of_all_the_reports(archives, tmp_path)
     batch = xsky.make_maps(folder, tmp_path / "b.zarr", step=0.1).data
     assert watched["latitude"].max() > 31.9
     xr.testing.assert_allclose(watched, batch, rtol=1e-6)
+
+
+def test_an_edit_is_kept_though_a_watcher_has_begun_to_start_afresh(
+    archives, tmp_path, monkeypatch
+):
+    archive, folder, output = archives("grid"), tmp_path / "inputs", tmp_path / "a.nc"
+    archive.put(folder, 0)
+    commit = Runner._commit
+
+    def edit_and_commit(runner):
+        if runner._afresh:
+            xr.load_dataset(output).assign(checked=("time", [7.0])).to_netcdf(output)
+            monkeypatch.undo()
+        commit(runner)
+
+    with closing(xsky.watch_maps(folder, output, step=0.1, interval=0)) as batches:
+        next(batches)
+        path = archive.put(folder, 1)
+        path.write_text(path.read_text() + f"\nFAR,{archive.times[1]},31.9,121.9,700")
+        monkeypatch.setattr(Runner, "_commit", edit_and_commit)
+        np.testing.assert_array_equal(next(batches).data["checked"], [7, np.nan])
+
+
+def test_a_mistyped_option_is_refused(archive, tmp_path):
+    with pytest.raises(TypeError, match="'radius'"):
+        archive.find(archive.put(tmp_path, 0), tmp_path / "a.nc", radius=1000)
 
 
 @pytest.mark.filterwarnings("ignore:The camera is uncalibrated")

@@ -50,13 +50,9 @@ def test_times_that_a_spreadsheet_has_rounded_are_restored(storm, tmp_path):
 def test_a_video_renamed_to_another_time_is_not_new(storm, tmp_path):
     for name in "20230612_220000.mp4", "20230612_230000.mp4":
         max((tmp_path / "videos").iterdir()).rename(tmp_path / "videos" / name)
-        with pytest.warns(xsky.XskyWarning) if "22" in name[9:11] else no_journal(tmp_path):
+        with pytest.warns(xsky.XskyWarning, match="under a new name|journal is missing"):
             assert xsky.find_lightning(tmp_path / "videos", tmp_path / "a.csv").count == 3
-
-
-def no_journal(folder):
-    (folder / "a.csv.journal").unlink()
-    return pytest.MonkeyPatch.context()
+        (tmp_path / "a.csv.journal").unlink()
 
 
 def test_another_zone_is_refused(archives, tmp_path):

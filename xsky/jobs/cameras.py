@@ -29,7 +29,7 @@ from xsky.io.video.streams import refuse_stream
 from xsky.io.video.white_level import brighter_error
 from xsky.jobs.footage import Cube, Files, Recording
 from xsky.jobs.inputs import exists
-from xsky.jobs.job import Job, MisfitError, Update
+from xsky.jobs.job import Job, MisfitError, Update, refuse_unknown
 from xsky.jobs.journal import WHOLE, Input, Journal
 from xsky.parallel.cluster import parallelism
 
@@ -64,9 +64,7 @@ class CameraJob(Job):
         self, source: Source, options: CameraOptions, settings: dict[str, Any], joins_undated: bool
     ) -> None:
         super().__init__()
-        unknown = options.keys() - CameraOptions.__annotations__.keys()
-        if unknown:
-            raise TypeError(f"There is no option {min(unknown)!r}.")
+        refuse_unknown(options, CameraOptions)
         self.sources = each(source)
         for path in self.sources:
             refuse_stream(path)

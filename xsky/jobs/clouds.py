@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import replace
 from itertools import chain, groupby
+from typing import TypedDict, Unpack
 
 import xarray as xr
 
@@ -31,19 +32,25 @@ from xsky.learning.model import Model, as_model
 _SCANS_AT_ONCE = 128
 
 
+class CloudOptions(TypedDict, total=False):
+    """The options of `xsky.find_clouds`."""
+
+    reader: str | None
+    grid: "GridLike | None"
+    era5: Paths | None
+    stations: Paths | None
+    model: Model | PathLike | None
+    parallax: bool
+    period: PeriodLike | None
+
+
 def find_clouds(
     source: Paths,
     output: PathLike,
     *,
-    reader: str | None = None,
-    grid: "GridLike | None" = None,
-    era5: Paths | None = None,
-    stations: Paths | None = None,
-    model: Model | PathLike | None = None,
-    parallax: bool = False,
-    period: PeriodLike | None = None,
     overwrite: bool = False,
     progress: ProgressCallback = ignore_progress,
+    **options: Unpack[CloudOptions],
 ) -> Batch:
     """Find the clouds in satellite files, and add them to the NetCDF or Zarr at `output`.
 
@@ -57,31 +64,16 @@ def find_clouds(
     >>> import xsky
     >>> batch = xsky.find_clouds("fy4a", "clouds.zarr", grid="yangtze-delta")  # doctest: +SKIP
     """
-    job = CloudsJob(
-        source,
-        reader=reader,
-        grid=grid,
-        era5=era5,
-        stations=stations,
-        model=model,
-        parallax=parallax,
-        period=period,
-    )
-    return run_job(job, output, overwrite=overwrite, progress=progress)
+    return run_job(CloudsJob(source, **options), output, overwrite=overwrite, progress=progress)
 
 
 def watch_clouds(
     source: Paths,
     output: PathLike,
     *,
-    reader: str | None = None,
-    grid: "GridLike | None" = None,
-    era5: Paths | None = None,
-    stations: Paths | None = None,
-    model: Model | PathLike | None = None,
-    parallax: bool = False,
     interval: float = DEFAULT_INTERVAL,
     overwrite: bool = False,
+    **options: Unpack[CloudOptions],
 ) -> Generator[Batch]:
     """Do `find_clouds` for ever, and yield a batch after each change of the folder.
 
@@ -91,17 +83,7 @@ def watch_clouds(
     >>> for batch in xsky.watch_clouds("fy4a", "clouds.zarr"):  # doctest: +SKIP
     ...     print(batch.count, "scans so far")
     """
-    job = CloudsJob(
-        source,
-        reader=reader,
-        grid=grid,
-        era5=era5,
-        stations=stations,
-        model=model,
-        parallax=parallax,
-        period=None,
-    )
-    return watch_job(job, output, interval=interval, overwrite=overwrite)
+    return watch_job(CloudsJob(source, **options), output, interval=interval, overwrite=overwrite)
 
 
 class CloudsJob(Job):
@@ -116,13 +98,13 @@ class CloudsJob(Job):
         self,
         source: Paths,
         *,
-        grid: "GridLike | None",
-        era5: Paths | None,
-        model: Model | PathLike | None,
-        parallax: bool,
-        period: PeriodLike | None,
         reader: str | None = None,
+        grid: "GridLike | None" = None,
+        era5: Paths | None = None,
         stations: Paths | None = None,
+        model: Model | PathLike | None = None,
+        parallax: bool = False,
+        period: PeriodLike | None = None,
     ) -> None:
         super().__init__()
         self.sources = each(source)

@@ -30,7 +30,7 @@ from xsky.io.terrain import open_terrain
 from xsky.io.video.options import PeriodLike
 from xsky.jobs.grid_changes import has_other_defaults, window_checksums, without_poorer_maps
 from xsky.jobs.inputs import has_grown, is_present
-from xsky.jobs.job import Job, OutgrownError, Update, describe_grid, refuse_period
+from xsky.jobs.job import Job, OutgrownError, Update, describe_grid, refuse_period, refuse_unknown
 from xsky.jobs.journal import Input, Journal
 from xsky.jobs.runner import Batch, run_job
 from xsky.jobs.watch import DEFAULT_INTERVAL, watch_job
@@ -129,6 +129,7 @@ class GridJob(Job):
 
     def __init__(self, stations: Paths | None, options: MapOptions) -> None:
         super().__init__()
+        refuse_unknown(options, MapOptions)
         self.options = options
         self.sources = each(stations) if stations else []
         cameras = options.get("cameras")

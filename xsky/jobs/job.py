@@ -1,7 +1,7 @@
 """What a job tells the runner."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -52,11 +52,6 @@ class Update:
     notes: dict[str, Any] = field(default_factory=dict)
     #: Changes the whole table at the next commit, once the rows are in order.
     edit: Callable[[xr.Dataset], xr.Dataset] | None = None
-
-    @property
-    def is_table(self) -> bool:
-        """Whether each row is a line of cells, and not a map."""
-        return all(variable.ndim <= 1 for variable in self.rows.variables.values())
 
 
 class Job(ABC):
@@ -158,6 +153,13 @@ def describe_grid(grid: "GridLike | None") -> str:
     rows, columns = (coords.sizes[dim] for dim in grid_dims(coords))
     places = [coords[name].to_numpy().astype("<f8").round(6) for name in ("latitude", "longitude")]
     return f"{rows}x{columns} {xxh32_hexdigest(b''.join(place.tobytes() for place in places))}"
+
+
+def refuse_unknown(options: Mapping[str, object], known: type) -> None:
+    """Refuse an option that the `TypedDict` of a job's options lacks."""
+    unknown = options.keys() - known.__annotations__.keys()
+    if unknown:
+        raise TypeError(f"There is no option {min(unknown)!r}.")
 
 
 def refuse_period(period: object) -> None:

@@ -11,7 +11,7 @@ from xsky.core.outputs import MADE_WITH, ROW_ID
 from xsky.core.types import Indices
 from xsky.io.growing.links import NO_TIME
 from xsky.io.growing.result import NO_ROW, Result
-from xsky.io.growing.rows import PART, RowId, checksums, to_cells
+from xsky.io.growing.rows import PART, RowId, checksums, is_table, to_cells
 from xsky.jobs.inputs import has_grown
 from xsky.jobs.job import Job, Update
 from xsky.jobs.journal import WHOLE, Journal
@@ -44,11 +44,11 @@ def plan_changes(update: Update, job: Job, result: Result, journal: Journal) -> 
     An old row stays as it is if a user has edited it, or if an input that it came from was not
     read again. No new row is then added at its time. Nor is one that the user has deleted.
     """
-    is_table = update.is_table
+    has_cells = is_table(update.rows)
     times = to_nanoseconds(update.rows["time"]).tolist()
-    cells = to_cells(update.rows) if is_table else pd.DataFrame()
+    cells = to_cells(update.rows) if has_cells else pd.DataFrame()
     columns = set(cells.columns) - {*job.counters}
-    sums = checksums(cells, columns) if is_table else update.checksums or [""] * len(times)
+    sums = checksums(cells, columns) if has_cells else update.checksums or [""] * len(times)
     ends = to_nanoseconds(update.rows.get("end_time", update.rows["time"]))
     durations = (ends - np.array(times, np.int64)).tolist()
     ids = [RowId(*fields) for fields in zip(update.digests, times, sums, durations, strict=True)]
@@ -63,7 +63,7 @@ def plan_changes(update: Update, job: Job, result: Result, journal: Journal) -> 
         if row_id and row_id not in unchanged and readable.issuperset(row_id.digests)
     ]
     annotated: set[int] = set()
-    if is_table and free:
+    if has_cells and free:
         old_cells = result.cells(np.array(free))
         user_cells = old_cells.drop(columns=[*cells.columns, ROW_ID, MADE_WITH], errors="ignore")
         annotated = set(np.array(free)[(user_cells != "").any(axis=1)].tolist())
@@ -84,10 +84,10 @@ def plan_changes(update: Update, job: Job, result: Result, journal: Journal) -> 
         present_times = {int(result.times[position]) for position in old}
         written = journal.row_times.intersection(times) | result.links.deleted_times
         taken_times |= written - present_times
-    is_old = _written_by_0_1_0(update, times, result, journal) if is_table else [False] * len(ids)
+    is_old = _written_by_0_1_0(update, times, result, journal) if has_cells else [False] * len(ids)
     # The table says that these recordings were read whole, so any row that it lacks was deleted.
     recovered = {item.digest for item in update.context if item.digest not in journal.by_digest}
-    recovered &= journal.recovered if is_table else set()
+    recovered &= journal.recovered if has_cells else set()
     deleted_spans = result.links.deleted_spans if journal.was_lost else []
 
     added, replaced, known_times, doubtful_times = [], [], [], []
@@ -133,7 +133,7 @@ def irreplaceable_rows(update: Update, changes: Changes, job: Job, result: Resul
     Nothing tells a mended file from a new recording that has taken its name and its time.
     """
     leaving = [*changes.removed.tolist(), *changes.replaced[changes.replaced != NO_ROW].tolist()]
-    if not (leaving and update.is_table):
+    if not (leaving and is_table(update.rows)):
         return np.zeros(0, np.intp)
     written_over = {
         old.digest

@@ -104,6 +104,7 @@ class Runner(ExitStack):
     ) -> Batch:
         """Add some files, or else all the job's inputs."""
         self._added = 0
+        was_afresh = self._afresh
         with collecting_left_out() as errors:
             found = self._find(paths)
             while found:
@@ -115,6 +116,7 @@ class Runner(ExitStack):
                     break
                 except _ChangedByAnotherError:
                     self._is_open = False
+                    self._afresh = was_afresh and self._afresh  # new defaults never undo an edit
                 except OutgrownError:
                     self._is_open = False
                     self._afresh = True
@@ -284,9 +286,15 @@ class Runner(ExitStack):
         if result.exists:
             _check_made_with(result, made_with, self.job)
             self.job.may_start_afresh = False  # it may hold a user's edits
-        result.made_with = made_with
         journal_path = self.output.with_name(f"{self.output.name}.journal")
         self._journal = Journal(journal_path, made_with, afresh=not result.exists)
+        if self._journal.was_lost and result.made_with and self.output.suffix.lower() == ".csv":
+            message = (
+                f"{journal_path} is missing, so the inputs are read again. If you deleted the last "
+                f"rows of {self.output}, they may come back."
+            )
+            warnings.warn(message, XskyWarning, stacklevel=2)
+        result.made_with = made_with
         if result.in_time_order:
             result.links.deleted_times.update(self._journal.row_times - set(result.times.tolist()))
         self._edit = None

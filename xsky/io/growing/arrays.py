@@ -20,7 +20,7 @@ from xsky.core.durations import to_nanoseconds
 from xsky.core.outputs import MADE_WITH, ROW_ID
 from xsky.core.types import Indices
 from xsky.io.growing.result import LAST_ROWS, Result
-from xsky.io.growing.rows import to_cells
+from xsky.io.growing.rows import is_table, to_cells
 from xsky.io.lazy import check_heaps
 from xsky.io.paths import reading
 from xsky.io.results import consolidate, save
@@ -55,13 +55,12 @@ class _ArrayResult(Result):
         """Open the result. A table is loaded, and maps are lazy."""
         with reading(self.path, _REMEDY):
             ds = self._open(committed=True)
-            is_table = all(variable.ndim <= 1 for variable in ds.variables.values())
-            if is_table:
+            if is_table(ds):
                 ds.load().close()
         ds = ds.drop_vars(ROW_ID, errors="ignore")
         for name in MADE_WITH, LAST_ROWS:
             ds.attrs.pop(name, None)
-        return ds if is_table else self._chunked(ds)
+        return ds if is_table(ds) else self._chunked(ds)
 
     def cells(self, positions: Indices) -> pd.DataFrame:
         """Give the text of some rows of a table."""

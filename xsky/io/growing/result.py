@@ -16,7 +16,7 @@ from xsky.core.errors import FileError
 from xsky.core.outputs import MADE_WITH, OVERWRITE_REMEDY, ROW_ID
 from xsky.core.types import Indices, Nanoseconds
 from xsky.io.growing.links import NO_TIME, Links
-from xsky.io.growing.rows import SEPARATOR, RowId
+from xsky.io.growing.rows import SEPARATOR, RowId, is_table
 
 #: In place of a row's position, where there is no such row.
 NO_ROW = -1
@@ -149,12 +149,11 @@ class Result(ABC):
 
     def add(self, rows: xr.Dataset, ids: list[RowId], replaced: Indices) -> None:
         """Add rows. Each may replace a row, and then takes the user's own variables from it."""
-        is_maps = any(variable.ndim > 1 for variable in rows.variables.values())
         texts = [str(row_id) for row_id in ids]
         times = np.array([row_id.time for row_id in ids], np.int64)
         rows = self._to_stored(self._with_ids(rows, texts, times))
         is_replacing = replaced != NO_ROW
-        is_written_now = is_maps and not self._waiting and self._can_write(rows)
+        is_written_now = not is_table(rows) and not self._waiting and self._can_write(rows)
         is_added = ~is_replacing if is_written_now else np.ones(len(ids), bool)
         positions = replaced.copy()
         positions[is_added] = len(self.ids) + np.arange(is_added.sum())
@@ -178,7 +177,7 @@ class Result(ABC):
     @property
     def holds_maps_in_memory(self) -> bool:
         """Whether maps wait for a commit, because the file has no place for them yet."""
-        return any(v.ndim > 1 for rows in self._waiting for v in rows.variables.values())
+        return not all(map(is_table, self._waiting))
 
     def check_same_grid(self, rows: xr.Dataset) -> None:
         """Refuse rows whose other dimensions are not those of the result."""

@@ -63,6 +63,11 @@ def whole_recording(text: str) -> str:
     return row_id.digests[0] if row_id and PART not in row_id.digests else ""
 
 
+def is_table(rows: xr.Dataset) -> bool:
+    """Say whether each row is a line of cells, and not a map."""
+    return all(variable.ndim <= 1 for variable in rows.variables.values())
+
+
 def to_cells(rows: xr.Dataset) -> pd.DataFrame:
     """Give the text of each cell. Times always have a fraction, so that all have one spelling."""
     cells = {}
