@@ -1,4 +1,4 @@
-"""What one more input costs as an archive grows, and how large a saved scan is."""
+"""The jobs on archives: what one more input costs as they grow, and how large a saved scan is."""
 
 import multiprocessing
 import os
@@ -24,7 +24,41 @@ LARGE_GRID = xsky.Grid(west=100, east=139.96, south=10, north=49.96, step=0.04)
 
 
 def jobs(folder):
-    return ()
+    stills, scans, model = folder / "stills", folder / "scans", folder / "model.safetensors"
+    series, store = folder / "series.csv", folder / "clouds.zarr"
+    if not scans.exists():
+        pictures = make_pictures(folder)
+        stills.mkdir(exist_ok=True)
+        for number in range(STILLS[0]):
+            put_still(stills, pictures, number)
+        scans.mkdir()
+        for number in range(SCANS[0]):
+            put_scan(scans, number)
+    visibility = partial(result_of, xsky.find_visibility, stills, series, model=model)
+    command = "visibility", "run", stills, "--model", model, "-o", series
+    given = f"{STILLS[0]} JPEGs of 320x180"
+    yield harness.Job(
+        "Visibility to a new CSV",
+        given,
+        partial(visibility, overwrite=True),
+        command,
+        output=[series],
+        cluster=True,
+    )
+    yield harness.Job("A rerun with nothing new", given, visibility, command)
+    bounds = "--bounds", GRID.west, GRID.east, GRID.south, GRID.north, "--step", GRID.step
+    yield harness.Job(
+        "Clouds to a new Zarr store",
+        f"{SCANS[0]} scans of 101 x 101 points",
+        partial(result_of, xsky.find_clouds, scans, store, grid=GRID, overwrite=True),
+        ("clouds", "run", scans, *bounds, "-o", store),
+        output=[store],
+        cluster=True,
+    )
+
+
+def result_of(find, source, output, **options):
+    return find(source, output, **options).data.load()
 
 
 def make_pictures(folder):
@@ -119,7 +153,7 @@ def sizes(folder):
 
 
 def figures(folder):
-    shutil.rmtree(folder)
+    shutil.rmtree(folder := folder / "growing", ignore_errors=True)
     stills = {count: folder / f"stills{count}" for count in STILLS}
     scans = {count: folder / f"scans{count}" for count in SCANS}
     for place in [*stills.values(), *scans.values()]:
