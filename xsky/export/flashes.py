@@ -18,6 +18,7 @@ from xsky.core.atomic import replacing
 from xsky.core.durations import to_nanoseconds
 from xsky.core.types import Pixels
 from xsky.io.video.write import write_video
+from xsky.parallel.cluster import compute
 
 #: Frames per second of a clip for review. It is slow enough to show a flash of one frame.
 PREVIEW_RATE = 8
@@ -65,7 +66,7 @@ def preview_clips(image: xr.DataArray, spans: Sequence[Span]) -> list[bytes]:
         dask.delayed(_encode_preview)(small[start : start + len(window)])
         for start, window in zip(starts, windows, strict=True)
     ]
-    return list(dask.compute(*clips))
+    return list(compute(*clips))
 
 
 def write_flash(image: xr.DataArray, span: Span, *, clip: Path, still: Path) -> None:

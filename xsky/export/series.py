@@ -18,6 +18,7 @@ from xsky.core.atomic import replacing
 from xsky.core.errors import FileError
 from xsky.core.version import VERSION
 from xsky.export.vtk_xml import write_mesh
+from xsky.parallel.cluster import compute
 from xsky.parallel.threads import one_thread
 
 # A file's name has its part if there are several, its step, and a hash until all are there.
@@ -48,7 +49,7 @@ def map_times(
     ds = ds if "time" in ds.dims else ds.expand_dims("time")
     task = dask.delayed(_with_one_thread)
     steps = range(ds.sizes["time"])
-    return list(dask.compute(*(task(function, ds.isel(time=n), n, *arguments) for n in steps)))
+    return list(compute(*(task(function, ds.isel(time=n), n, *arguments) for n in steps)))
 
 
 def _with_one_thread(function: Callable[..., _Result], *arguments: object) -> _Result:
