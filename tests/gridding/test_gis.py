@@ -4,12 +4,15 @@ import json
 
 import numpy as np
 import pytest
+import shapely
 import xarray as xr
 from numpy.testing import assert_allclose
-from pyproj import CRS, Transformer
+from pyproj import CRS, Geod, Transformer
+from shapely.geometry import shape
 from station_data import haversine, hourly, reports
 
 from xsky import Grid, XskyError
+from xsky.core.grid import grid_coords
 from xsky.export.gis import to_geojson, to_geotiff
 from xsky.simulate.clouds import cloud_field
 
@@ -95,28 +98,48 @@ def test_geojson_outlines_the_fog(maps, tmp_path):
     assert polygons(to_geojson(maps, tmp_path / "p.geojson", variable="fog_probability"))
 
 
-def test_geojson_is_cut_at_the_date_line(tmp_path):
-    grid = Grid(west=179, east=-179, south=-1, north=1, step=0.05)
-    maps = reports(0, 180, 300).sky.cressman(grid, radii=50_000)
-    west, east = (ring[:, 0] for _, ring in polygons(to_geojson(maps, tmp_path / "a.geojson")))
-    assert (west.max(), east.min()) == (180, -180)
-    assert west.min() == pytest.approx(-east.max())
-
-
-@pytest.mark.parametrize(("epsg", "pole"), [(3413, 90), (3031, -90)])
-def test_fog_over_a_pole_is_a_closed_ring(tmp_path, epsg, pole):
+def around(epsg, latitude, longitude):
     from pyresample import create_area_def
 
-    area = create_area_def("pole", epsg, area_extent=(-5e5, -5e5, 5e5, 5e5), shape=(40, 40))
-    maps = reports(pole * 0.98, 0, 500).sky.cressman(area, radii=2_000_000)
-    maps["visibility"][:] = 500 * (90 - abs(maps.latitude.values))  # 1 km at 88 degrees
-    path = maps.sky.to_geojson(tmp_path / "fog.geojson")
-    (feature,) = json.loads(path.read_text())["features"]
-    (ring,) = np.array(feature["geometry"]["coordinates"])
-    assert ring[0].tolist() == ring[-1].tolist()
-    x, y = ring.T
-    assert np.sum(x[:-1] * y[1:] - x[1:] * y[:-1]) / 2 == pytest.approx(360 * 2, rel=0.01)
-    assert abs(x).max() < 190
+    x, y = Transformer.from_crs(4326, epsg, always_xy=True).transform(longitude, latitude)
+    extent = x - 5e5, y - 5e5, x + 5e5, y + 5e5
+    return create_area_def("area", epsg, area_extent=extent, shape=(60, 60))
+
+
+def band(west):
+    axes = {"latitude": np.arange(-5, 5, 0.25), "longitude": np.arange(west, west + 360, 0.25)}
+    return xr.Dataset(coords=axes)
+
+
+@pytest.mark.parametrize("clear_metres", [0, 100_000], ids=["disc", "ring"])
+@pytest.mark.parametrize(
+    ("grid", "latitude", "longitude"),
+    [
+        (Grid(west=175, east=-175, south=-5, north=5, step=0.25), 0, 180),
+        (Grid(west=175.1, east=-175, south=-5, north=5, step=0.25), 0, 179.5),
+        (band(-179.9), 0, 180),
+        (band(0), 0, 0),
+        (around(32660, 50, 180), 50, 180),
+        (around(3413, 90, 0), 90, 0),
+        (around(3413, 90, 0), 88.5, 170),
+        (around(3031, -90, 0), -90, 0),
+    ],
+    ids=["on 180", "astride", "seam at 180", "seam at 0", "UTM", "north", "off the pole", "south"],
+)
+def test_geojson_at_the_date_line_and_poles(tmp_path, grid, latitude, longitude, clear_metres):
+    # The fog reaches from `clear_metres` to 300 km from a place, so its area is known.
+    coords = grid_coords(grid)
+    latitudes, longitudes = xr.broadcast(coords.latitude, coords.longitude)
+    metres = haversine(latitudes, longitudes, latitude, longitude)
+    beyond_fog = np.maximum(metres - 300_000, clear_metres - metres if clear_metres else -np.inf)
+    maps = coords.assign(visibility=1000 * np.exp(beyond_fog / 1e6))
+    features = json.loads(to_geojson(maps, tmp_path / "fog.geojson").read_text())["features"]
+    areas = [shape(feature["geometry"]) for feature in features]
+    assert all(area.is_valid and area.exterior.is_ccw for area in areas)
+    assert abs(shapely.get_coordinates(areas)[:, 0]).max() <= 180
+    sphere = Geod(a=6_371_000, b=6_371_000)
+    found = sum(sphere.geometry_area_perimeter(area.segmentize(1))[0] for area in areas)
+    assert found == pytest.approx(np.pi * (300_000**2 - clear_metres**2), rel=0.01)
 
 
 def test_a_projection_that_cf_does_not_name_is_written_and_read(tmp_path):

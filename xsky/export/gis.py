@@ -17,7 +17,6 @@ from xsky.core.extras import require_extra
 from xsky.core.fog import FOG_LIMIT
 from xsky.core.grid import grid_dims, is_even
 from xsky.core.reports import in_metres
-from xsky.core.sphere import wrap_longitude
 from xsky.core.times import time_text
 from xsky.core.types import Floats, PathLike
 from xsky.gridding.probability import WARNING_PROBABILITY
@@ -28,8 +27,6 @@ GEOTIFF, GEOJSON = (".tif", ".tiff"), (".geojson", ".json")
 
 #: The most bands that a TIFF file can hold.
 MAX_BANDS = 65_535
-#: Positions are rounded to this many decimals of a degree, about 0.1 m.
-_DECIMALS = 6
 _DEFAULT_LEVELS = {"visibility": FOG_LIMIT, "fog_probability": WARNING_PROBABILITY}
 
 
@@ -105,7 +102,7 @@ def to_geojson(
     """Write the areas of fog as GeoJSON polygons, in longitude and latitude.
 
     Each area is a feature. Its properties are ``time``, ``variable``, and its level: ``below`` for
-    visibility, and ``above`` for any other variable.
+    visibility, and ``above`` for any other variable. An area that crosses 180° is cut in two there.
 
     Parameters
     ----------
@@ -136,6 +133,8 @@ def to_geojson(
     >>> reports = xr.Dataset({"visibility": ("report", [200, 5000])}, places)
     >>> path = xsky.to_geojson(xsky.cressman(reports, "shanghai"), "fog.geojson")  # doctest: +SKIP
     """
+    from xsky.export.outlines import outline
+
     check_result_path(path, GEOJSON)
     flat, data = Plane.of(ds), _gridded(ds, variable)
     if min(data.shape[-2:]) < 2:
@@ -152,11 +151,11 @@ def to_geojson(
         separator = "\n"
         for labels, field in zip(_labels(data), _fields(data), strict=True):
             for level in values.tolist():
-                for rings in _polygons(flat, field, level, side):
+                for polygon in outline(flat, field, level, side):
                     feature = {
                         "type": "Feature",
                         "properties": labels | {"variable": data.name, side: level},
-                        "geometry": {"type": "Polygon", "coordinates": rings},
+                        "geometry": polygon.__geo_interface__,
                     }
                     file.write(separator + json.dumps(feature, ensure_ascii=False))
                     separator = ",\n"
@@ -198,55 +197,3 @@ def _fields(data: xr.DataArray) -> Iterator[Floats]:
     lengths = data.chunks[0] if data.chunks and data.ndim > 2 else data.shape[:1]
     for start, stop in itertools.pairwise([0, *itertools.accumulate(lengths)]):
         yield from data[start:stop].to_numpy().astype(float).reshape(-1, *data.shape[-2:])
-
-
-def _polygons(flat: Plane, field: Floats, level: float, side: str) -> Iterator[list[Any]]:
-    """Yield the rings of each area on one `side` of a level, as RFC 7946 wants them."""
-    from contourpy import contour_generator
-
-    if side == "below":  # visibility was analysed as its logarithm, so it is interpolated so too
-        field, level = -np.log1p(field), -np.log1p(level)
-    for x, columns in _sides_of_date_line(flat):
-        contours = contour_generator(x, flat.y, field[:, columns], fill_type="OuterOffset")
-        for points, offsets in zip(*contours.filled(level, np.inf), strict=True):
-            positions = np.column_stack(flat.unproject(*points.T))
-            outer, *holes = np.split(positions, offsets[1:-1])
-            outer = _ring(outer, near_longitude=0)
-            holes = [_ring(hole, near_longitude=outer[:, 0].mean())[::-1] for hole in holes]
-            yield [ring.tolist() for ring in (outer, *holes)]
-
-
-def _ring(positions: Floats, *, near_longitude: float) -> Floats:
-    """Return a closed ring that runs anticlockwise, and whose longitudes do not jump."""
-    longitude, latitude = positions.T
-    longitude = np.unwrap(longitude, period=360)
-    is_around_pole = abs(longitude[-1] - longitude[0]) > 180
-    if is_around_pole:  # open it at the date line, and close it by way of the pole
-        if longitude[-1] < longitude[0]:
-            longitude, latitude = longitude[::-1], latitude[::-1]  # so that it runs eastward
-        start = wrap_longitude(longitude[:-1]).argmin()
-        order = (start + np.arange(len(positions))) % (len(positions) - 1)
-        longitude, latitude = np.unwrap(longitude[order], period=360), latitude[order]
-        pole = np.copysign(90, latitude.mean())
-        longitude = np.append(longitude, longitude[[-1, 0, 0]])
-        latitude = np.append(latitude, [pole, pole, latitude[0]])
-    middle = (longitude.min() + longitude.max()) / 2
-    turns = round((middle - near_longitude) / 360)
-    ring = np.column_stack([longitude - 360 * turns, latitude]).round(_DECIMALS)
-    return ring if _signed_area(ring) > 0 else ring[::-1]
-
-
-def _sides_of_date_line(flat: Plane) -> Iterator[tuple[Floats, Any]]:
-    """Yield the x and the columns of the parts of a grid. One in degrees is cut at 180."""
-    if flat.crs or flat.x.ndim == 2:
-        yield flat.x, slice(None)
-        return
-    for columns in flat.x <= 180, flat.x >= 180:
-        if columns.sum() > 1:
-            yield flat.x[columns], columns
-
-
-def _signed_area(ring: Floats) -> float:
-    """Return twice the area in a closed ring, which is positive if it runs anticlockwise."""
-    x, y = (ring - ring[0]).T
-    return float(np.sum(x[:-1] * y[1:] - x[1:] * y[:-1]))
