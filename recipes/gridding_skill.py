@@ -4,7 +4,7 @@
 
 It always scores the defaults at withheld stations. The words add further tables:
 
-fit     Fit the coefficients to all four sets, and score each set with a fit to the other three.
+fit     Fit the coefficients to all seven sets, and score each set with a fit to the other six.
 cells   Read the predictions from the cells of maps at 0.1 degrees. This takes a few minutes.
 gridpp  Score gridpp's optimal interpolation of the same reports.
 """
@@ -27,7 +27,7 @@ from xsky.gridding.settings import Options, Settings
 from xsky.gridding.validation import make_folds
 from xsky.gridding.withholding import predict
 
-#: The means are over these sets. The American one takes part only in the fit.
+#: The means are over these sets. The others are fitted and scored too.
 MAIN_SETS = ["Germany", "France", "China"]
 WITHHELD = ["station", "visibility"]
 HUMIDITY = ["air_temperature", "dew_point_temperature"]
@@ -52,17 +52,27 @@ def open_sets():
     french = xsky.open_stations(folder / "synop.202412.csv", positions=folder / "postesSynop.csv")
     micaps = xsky.open_stations(folder / "20020402.000")
     metars = xsky.open_stations(folder / "metars.cache.2014-12-18.csv")
+    is_chinese = micaps.station.str.match(r"5\d{4}$").values
     return {
         "Germany": xsky.open_stations(folder / "result_20131112.bufr"),
         "France": within(french, -6, 10, 41, 52),
-        "China": first_of_each(micaps.isel(report=micaps.station.str.match(r"5\d{4}$").values)),
+        "China": first_of_each(micaps.isel(report=is_chinese)),
         "USA": first_of_each(within(metars, -125, -66, 24, 50)),
+        "Europe": first_of_each(within(metars, -12, 45, 35, 70)),
+        "World": first_of_each(micaps.isel(report=~is_chinese)),
+        "USA 1993": xsky.open_stations(folder / "SFC_obs.csv"),
     }
 
 
 def skill(observed, probability):
-    scores = probability_scores(np.asarray(observed) < FOG_LIMIT, np.asarray(probability))
-    return {"Brier": float(scores["brier_skill"]), "CSI": float(scores["fog_probability_csi"])}
+    is_fog, probability = np.asarray(observed) < FOG_LIMIT, np.asarray(probability)
+    scores = probability_scores(is_fog, probability)
+    is_known = ~np.isnan(probability)
+    return {
+        "Brier": float(scores["brier_skill"]),
+        "CSI": float(scores["fog_probability_csi"]),
+        "fog / expected": is_fog[is_known].sum() / probability[is_known].sum(),
+    }
 
 
 def show(title, rows):
@@ -82,7 +92,7 @@ def score_defaults(sets):
             rows[withhold, name]["log error"] = float(result.log_error)
             is_uncertain = (result.fog_probability > 0.05) & (result.fog_probability < 0.5)
             uncertain = result.isel(report=is_uncertain.values)
-            rows[withhold, name]["fog / expected"] = float(
+            rows[withhold, name]["the same, from 0.05 to 0.5"] = float(
                 (uncertain.observed < FOG_LIMIT).sum() / uncertain.fog_probability.sum()
             )
             print(
@@ -121,8 +131,9 @@ def fit(samples, max_summit=None):
             total -= np.sum(xlogy(is_fog, chance) + xlogy(~is_fog, 1 - chance)) / is_fog.sum()
         return total
 
-    bounds = [(None, None)] * 3 + [(0, max_summit)]
-    return Coefficients(*minimize(loss, [-4, 3, 0, 0], bounds=bounds).x.round(2).tolist())
+    free = None, None
+    bounds = Coefficients(free, free, free, summit=(0, max_summit), low_cloud=free, excess=free)
+    return Coefficients(*minimize(loss, [-4, 3, 0, 0, 0, 0], bounds=bounds).x.round(2).tolist())
 
 
 def score_fits(sets):
@@ -143,7 +154,7 @@ def score_fits(sets):
         samples = {key: humid[key, name] for key in WITHHELD} | {"no humidity": dry[name]}
         for key, (observed, predictors) in samples.items():
             rows[key, name] = skill(observed, predictors.probability(with_humidity, without))
-    show("Each set scored with coefficients fitted to the other three", rows)
+    show("Each set scored with coefficients fitted to the other six", rows)
 
 
 def score_cells(sets, results):

@@ -77,9 +77,33 @@ def test_the_probability_by_hand(depression):
     obscurity = np.sqrt(np.log(3000 / 600) * wide / (wide + 0.01))
     dryness = np.nan_to_num(np.log(depression + 0.6) * near / (near + 0.02))
     factors = WITHOUT_HUMIDITY if np.isnan(depression) else WITH_HUMIDITY
-    regression = expit(np.dot(factors[:3], [1, obscurity, dryness]))
+    # Within 1,000 km of each station are itself, two at 44 km and one at 63 km.
+    apart = np.array([0, 0.4, 0.4, np.hypot(0.4, 0.4)]) * DEGREE
+    region = np.sum((1e6**2 - apart**2) / (1e6**2 + apart**2))
+    usual_share = 0.04 if np.isnan(depression) else expit(-1.9)
+    excess = np.log((region + 1) / (region * usual_share + 1)) * wide / (wide + 0.01)
+    regression = expit(np.dot(factors, [1, obscurity, dryness, 0, 0, excess]))
     found = at(ds.sky.cressman(SEA, radii=200_000)).fog_probability
     assert_allclose(found, (0.1 * regression + close) / (0.1 + close), rtol=1e-3)
+
+
+def test_cloud_just_above_the_stations_raises_the_probability():
+    def probability(base, unit="m"):
+        ds = five(4000, 0.3).assign(cloud_base_height=("report", [base] * 5, {"units": unit}))
+        return at(xsky.combine_reports(ds).sky.cressman(SEA), 0.2, 0).fog_probability.item()
+
+    no_cloud = probability(np.nan)
+    assert probability(30) == pytest.approx(probability(0.03, "km"))
+    assert probability(30) > 2 * no_cloud
+    assert probability(1500) == pytest.approx(no_cloud, rel=1e-3)
+    assert probability(-999) == no_cloud
+
+
+def test_reports_that_differ_only_in_cloud_base_may_come_in_any_order():
+    ds = reports(0.1, 0.1, [4000] * 3, station=["a"] * 3, cloud_base_height=[np.nan, 900, 30])
+    expected = ds.isel(report=[2]).sky.cressman(SEA).fog_probability
+    for order in [0, 1, 2], [2, 1, 0]:
+        xr.testing.assert_equal(ds.isel(report=order).sky.cressman(SEA).fog_probability, expected)
 
 
 def test_a_station_with_no_visibility_sensor_counts():

@@ -45,7 +45,7 @@ def test_no_fog_is_invented_over_the_netherlands(data):
 
 
 @pytest.mark.parametrize(
-    ("withhold", "brier_skill", "csi"), [("station", 0.26, 0.31), ("visibility", 0.37, 0.40)]
+    ("withhold", "brier_skill", "csi"), [("station", 0.26, 0.33), ("visibility", 0.37, 0.42)]
 )
 def test_the_probability_of_a_german_morning(data, withhold, brier_skill, csi):
     ds = xsky.open_stations(data / "stations/result_20131112.bufr")

@@ -29,7 +29,12 @@ _DEVIATIONS_IN_INTERVAL = 2 * 1.2816
 #: The largest ratio of an interval's ends. It keeps one that starts at zero finite.
 _MAX_INTERVAL_RATIO = 1000
 #: What a map uses besides visibility, with the units. Each is kept if some source has it.
-_SURROUNDINGS = {"altitude": "m", "air_temperature": "K", "dew_point_temperature": "K"}
+_SURROUNDINGS = {
+    "altitude": "m",
+    "air_temperature": "K",
+    "dew_point_temperature": "K",
+    "cloud_base_height": "m",
+}
 #: The variables that are read, besides visibility. Any other is dropped before it is computed.
 _USED = (
     "visibility_lower",
@@ -65,7 +70,8 @@ def combine_reports(*sources: Source) -> xr.Dataset:
     -------
     xarray.Dataset
         Reports of ``visibility``, ``uncertainty``, ``weight``, ``is_camera`` and ``censored``,
-        with any ``altitude``, ``air_temperature`` and ``dew_point_temperature``.
+        with any ``altitude``, ``air_temperature``, ``dew_point_temperature`` and
+        ``cloud_base_height``.
 
     Raises
     ------

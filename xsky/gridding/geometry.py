@@ -18,7 +18,7 @@ from xsky.gridding.ground import Ground, Terrain
 from xsky.gridding.guess import GuessBlock
 from xsky.gridding.network import Network
 from xsky.gridding.observations import Sites
-from xsky.gridding.probability import Neighbourhood
+from xsky.gridding.probability import Neighbourhood, fog_excess
 from xsky.gridding.scheme import Scheme, choose_radii
 from xsky.gridding.snapshots import Snapshots
 from xsky.gridding.suspects import find_suspects
@@ -79,8 +79,9 @@ class SiteGeometry:
     def neighbourhood(self, snapshots: Snapshots) -> Neighbourhood:
         """Prepare some reports for the probability of fog."""
         network = self.network(snapshots.sites, with_ground=self.request.has_terrain)
-        weights = self.believed_weights(snapshots)
-        return Neighbourhood(network, self.reach, snapshots.values, weights, snapshots.depression)
+        believed = snapshots._replace(weights=self.believed_weights(snapshots))
+        excess = fog_excess(self.network(snapshots.sites, with_ground=False), believed)
+        return Neighbourhood(network, self.reach, believed, excess)
 
     def guess_at_stations(self, guess: GuessBlock | None, snapshots: Snapshots) -> Floats | None:
         """Read any first guess as (station, time)."""

@@ -81,7 +81,7 @@ def cressman(
     it and the first guess, and is NaN beyond the first radius from every station.
 
     Visibility also gets ``fog_probability``. It uses the stations' ``altitude``,
-    ``air_temperature`` and ``dew_point_temperature``, if the data have them.
+    ``air_temperature``, ``dew_point_temperature`` and ``cloud_base_height``, if the data have them.
 
     Parameters
     ----------

@@ -40,8 +40,9 @@ _UNKNOWN = xr.Variable((), np.nan)
 class Readings(NamedTuple):
     """Observations in order of time.
 
-    The arrays are either all along one axis, or broadcast to (time, station). The last three
-    may be Dask arrays. `depression` is the temperature minus the dew point, or NaN.
+    The arrays are either all along one axis, or broadcast to (time, station). The last four
+    may be Dask arrays. `depression` is the temperature minus the dew point, and `cloud_base` is in
+    metres above the ground. Either may be NaN.
     """
 
     time: Nanoseconds
@@ -49,6 +50,7 @@ class Readings(NamedTuple):
     value: Any
     weight: Any
     depression: Any
+    cloud_base: Any
 
 
 @dataclass(frozen=True)
@@ -83,6 +85,7 @@ class _ReadingVariables(NamedTuple):
     value: xr.Variable
     weight: xr.Variable
     depression: xr.Variable
+    cloud_base: xr.Variable
 
 
 @dataclass(frozen=True)
@@ -109,17 +112,22 @@ class Observations:
         ds = with_coordinates(ds)
         variables = ds.variables  # far quicker to handle than DataArrays
         data, time, weight = variables[name], variables["time"], xr.Variable((), 1.0)
-        measured = _ReadingVariables(data, weight, _UNKNOWN)
+        measured = _ReadingVariables(data, weight, _UNKNOWN, _UNKNOWN)
         if name == "visibility":
             data = in_metres(data)
-            measured = _ReadingVariables(data, variables.get("weight", weight), _depression(ds))
+            measured = _ReadingVariables(
+                value=data,
+                weight=variables.get("weight", weight),
+                depression=_depression(ds),
+                cloud_base=_height(ds, "cloud_base_height"),
+            )
         has_interval = "visibility_upper" in variables  # only cameras give one
         who = _SiteVariables(
             name=variables["station"] if "station" in variables else ds["station"].variable,
             latitude=variables["latitude"],
             longitude=variables["longitude"],
             is_camera=variables.get("is_camera", xr.Variable((), has_interval)),
-            altitude=_altitude(ds),
+            altitude=_height(ds, "altitude"),
         )
 
         site_dims = {dim for part in who for dim in part.dims}
@@ -244,11 +252,11 @@ def _depression(ds: xr.Dataset) -> xr.Variable:
     return temperature - to_units(ds.variables["dew_point_temperature"], "K")
 
 
-def _altitude(ds: xr.Dataset) -> xr.Variable:
-    """Return the stations' altitudes in metres."""
-    if "altitude" not in ds or ds.variables["altitude"].dtype.kind not in "fiu":
+def _height(ds: xr.Dataset, name: str) -> xr.Variable:
+    """Return a height in metres, or NaN if the data do not have it."""
+    if name not in ds or ds.variables[name].dtype.kind not in "fiu":
         return _UNKNOWN
-    return to_units(ds.variables["altitude"].to_base_variable(), "m")
+    return to_units(ds.variables[name].to_base_variable(), "m")
 
 
 def _read_time_by_station(

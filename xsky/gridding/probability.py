@@ -1,9 +1,11 @@
-"""The probability of fog: a logistic regression on three physical predictors.
+"""The probability of fog: a logistic regression on five physical predictors.
 
 - Obscurity: how far the visibility of the stations around lies below 3 km.
 - Dryness: their dew-point depression, which counts more the closer a station is.
   So stations with no visibility sensor count too.
 - Summit: how far the place stands above the ground around it, where low cloud becomes fog.
+- Low cloud: cloud just above the stations around that have no fog themselves.
+- Excess: how much more fog the wider region reports than its humidity would suggest.
 
 `recipes/gridding_skill.py` fits the coefficients, and scores them on sets left out of the fit.
 """
@@ -17,6 +19,7 @@ from xsky.core.fog import FOG_LIMIT
 from xsky.core.types import Floats
 from xsky.gridding.ground import Ground
 from xsky.gridding.network import Network, as_table
+from xsky.gridding.snapshots import Snapshots
 from xsky.gridding.tiles import Places
 
 
@@ -27,10 +30,16 @@ class Coefficients(NamedTuple):
     obscurity: float
     dryness: float
     summit: float
+    low_cloud: float
+    excess: float
 
 
-WITH_HUMIDITY = Coefficients(intercept=-3.87, obscurity=2.98, dryness=-2.98, summit=3.77)
-WITHOUT_HUMIDITY = Coefficients(intercept=-4.67, obscurity=3.97, dryness=0.0, summit=2.0)
+WITH_HUMIDITY = Coefficients(
+    intercept=-3.79, obscurity=2.78, dryness=-2.11, summit=3.23, low_cloud=1.65, excess=0.55
+)
+WITHOUT_HUMIDITY = Coefficients(
+    intercept=-4.68, obscurity=3.03, dryness=0.0, summit=2.0, low_cloud=2.12, excess=0.82
+)
 
 #: Warning of fog from this probability up gives about the best CSI.
 WARNING_PROBABILITY = 0.25
@@ -50,6 +59,16 @@ _DEPRESSION_OFFSET, _MAX_DEPRESSION = 0.6, 15.0
 _MIN_PROMINENCE, _PROMINENCE_SCALE, _MAX_PROMINENCE = 50.0, 600.0, 1200.0
 #: The summit predictor fades to nothing between these depressions in kelvin.
 _SUMMIT_HUMID, _SUMMIT_DRY = 10.0, 15.0
+#: A cloud base counts 1 at the ground, and falls by a factor of e in this many metres.
+_LOW_CLOUD_SCALE = 60.0
+#: The radius in metres of the region whose excess of fog is measured.
+_REGION_RADIUS = 1_000_000.0
+#: The usual log odds of fog at a station: this intercept, plus this factor times its dryness.
+_USUAL_INTERCEPT, _USUAL_DRYNESS_FACTOR = -1.9, -2.2
+#: The usual share of fog at a station that gives no humidity.
+_USUAL_FOG_SHARE = 0.04
+#: This many reports of fog are added to those seen and those expected, so that a few say little.
+_PRIOR_FOG_COUNT = 1.0
 #: The regression's weight against reports at the place itself: that of one station at 8 km.
 _REGRESSION_WEIGHT = 0.1
 _TINY_WEIGHT = 1e-30
@@ -61,6 +80,8 @@ class Predictors(NamedTuple):
     obscurity: Floats
     dryness: Floats
     summit: Floats
+    low_cloud: Floats
+    excess: Floats
     #: How well humidity is observed: from 0 (not at all) to 1 (about as well as visibility).
     humidity_share: Floats
     #: The weight of the visibility reports very close by, and of those among them that are fog.
@@ -85,44 +106,65 @@ class Predictors(NamedTuple):
             + factors.obscurity * self.obscurity
             + factors.dryness * self.dryness
             + factors.summit * self.summit
+            + factors.low_cloud * self.low_cloud
+            + factors.excess * self.excess
         )
         return log_odds
 
 
-class Neighbourhood:
-    """The reports (station, time) within `radius` metres, from which the predictors are made.
+def fog_excess(network: Network, reports: Snapshots) -> Floats:
+    """Return ln(fog reported / fog expected from humidity) around each station, as (station, time).
 
-    A missing visibility has zero weight, and a missing dew-point depression is NaN.
+    Saturated air is foggy far more often in some weather than in other, and networks differ in how
+    their hygrometers read near saturation. This lets the reports calibrate the probability.
     """
+    usual_share = expit(_USUAL_INTERCEPT + _USUAL_DRYNESS_FACTOR * _dryness(reports.depression))
+    usual_share = np.where(np.isnan(usual_share), _USUAL_FOG_SHARE, usual_share)
+    is_fog = reports.values < FOG_LIMIT
+    table = as_table(is_fog * reports.weights, usual_share * reports.weights)
+    sums = network.from_places(network.weighted_sums(network.places, table, _REGION_RADIUS))
+    reported, expected = np.hsplit(sums + _PRIOR_FOG_COUNT, 2)
+    excess: Floats = np.log(reported / expected)
+    return excess
 
-    def __init__(
-        self,
-        network: Network,
-        radius: float,
-        visibility: Floats,
-        weights: Floats,
-        depression: Floats,
-    ) -> None:
+
+class Neighbourhood:
+    """The reports within `radius` metres and their `fog_excess`, which make the predictors."""
+
+    def __init__(self, network: Network, radius: float, reports: Snapshots, excess: Floats) -> None:
         self.network = network
         self._radius = radius
-        obscuration = np.where(weights > 0, _obscuration(visibility), 0)
-        has_humidity = np.isfinite(depression)
-        dryness = np.log(np.minimum(depression, _MAX_DEPRESSION) + _DEPRESSION_OFFSET)
-        dryness = np.where(has_humidity, dryness, 0)
-        fog_weights = weights * (visibility < FOG_LIMIT)
-        wide = [obscuration * weights, weights, dryness, has_humidity]
-        self._table = as_table(*wide, has_humidity, fog_weights, weights)
-        self._powers = np.repeat([1, 1, 1, 1, 2, 4, 4], weights.shape[1])
+        weights, is_fog = reports.weights, reports.values < FOG_LIMIT
+        obscuration = np.where(weights > 0, _obscuration(reports.values), 0)
+        low_cloud = np.where(is_fog, 0, np.exp(-reports.cloud_base / _LOW_CLOUD_SCALE))
+        has_humidity = np.isfinite(reports.depression)
+        dryness = np.where(has_humidity, _dryness(reports.depression), 0)
+        # Each column, and the power of closeness by which it is weighted.
+        columns = [
+            (weights, 1),
+            (obscuration * weights, 1),
+            (low_cloud * weights, 1),
+            (excess * weights, 1),
+            (has_humidity, 1),
+            (dryness, 1),
+            (has_humidity, 2),
+            (weights, 4),
+            (is_fog * weights, 4),
+        ]
+        self._table = as_table(*(column for column, _ in columns))
+        self._powers = np.repeat([power for _, power in columns], reports.time_count)
+        self._column_count = len(columns)
 
     def __call__(self, places: Places, guess: Floats | None = None) -> Predictors:
         """Return the predictors (time, tile, point), given any first guess in that shape."""
-        sums = np.split(
-            self.network.weighted_sums(places, self._table, self._radius, self._powers), 7
-        )
-        obscuration_sum, visibility_weight, dryness_sum, humidity_weight = sums[:4]
-        near_humidity_weight, close_fog_weight, close_weight = sums[4:]
+        all_sums = self.network.weighted_sums(places, self._table, self._radius, self._powers)
+        sums = np.split(all_sums, self._column_count)
+        visibility_weight, obscuration_sum, low_cloud_sum, excess_sum = sums[:4]
+        humidity_weight, dryness_sum, near_humidity_weight = sums[4:7]
+        close_weight, close_fog_weight = sums[7:]
 
         total_weight = visibility_weight + _CLEAR_AIR_WEIGHT
+        low_cloud, excess = np.sqrt(low_cloud_sum / total_weight), excess_sum / total_weight
         if guess is not None:
             has_guess = ~np.isnan(guess)
             obscuration_sum += np.where(has_guess, _GUESS_WEIGHT * _obscuration(guess), 0)
@@ -130,11 +172,12 @@ class Neighbourhood:
         mean_dryness = dryness_sum / np.maximum(humidity_weight, _TINY_WEIGHT)
         nearness = near_humidity_weight / (near_humidity_weight + _HALF_DRYNESS_WEIGHT)
         humidity_share = 2 * humidity_weight / np.maximum(visibility_weight, _TINY_WEIGHT)
-        obscurity = np.sqrt(obscuration_sum / total_weight)
         return Predictors(
-            obscurity=obscurity,
+            obscurity=np.sqrt(obscuration_sum / total_weight),
             dryness=nearness * mean_dryness,
-            summit=_summit(places.ground, obscurity, mean_dryness),
+            summit=_summit(places.ground, mean_dryness),
+            low_cloud=low_cloud,
+            excess=excess,
             humidity_share=np.minimum(humidity_share, 1),
             close_weight=close_weight,
             close_fog_weight=close_fog_weight,
@@ -147,16 +190,18 @@ def _obscuration(visibility: Floats) -> Floats:
     return obscuration
 
 
-def _summit(ground: Ground | None, obscurity: Floats, mean_dryness: Floats) -> Floats:
-    """Return the scaled prominence, where a summit may stand in cloud.
+def _dryness(depression: Floats) -> Floats:
+    """Return the logarithm of the dew-point depression: -0.5 in saturated air, and at most 2.7."""
+    dryness: Floats = np.log(np.minimum(depression, _MAX_DEPRESSION) + _DEPRESSION_OFFSET)
+    return dryness
 
-    It does not in very dry air. And if the stations around are in fog, it may well be above it.
-    """
+
+def _summit(ground: Ground | None, mean_dryness: Floats) -> Floats:
+    """Return the scaled prominence, where the air is humid enough for a summit to be in cloud."""
     if ground is None or ground.prominence.max() <= _MIN_PROMINENCE:
-        return np.zeros_like(obscurity)
+        return np.zeros_like(mean_dryness)
     depression = np.exp(mean_dryness) - _DEPRESSION_OFFSET
     is_humid = ((_SUMMIT_DRY - depression) / (_SUMMIT_DRY - _SUMMIT_HUMID)).clip(0, 1)
-    is_clear_around = (1 - obscurity).clip(0, 1)
     metres = ground.prominence.clip(_MIN_PROMINENCE, _MAX_PROMINENCE) - _MIN_PROMINENCE
-    summit: Floats = is_humid * is_clear_around * metres / _PROMINENCE_SCALE
+    summit: Floats = is_humid * metres / _PROMINENCE_SCALE
     return summit

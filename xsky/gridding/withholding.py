@@ -13,6 +13,7 @@ from xsky.gridding.observations import Readings
 from xsky.gridding.probability import Predictors
 from xsky.gridding.settings import Settings
 from xsky.gridding.snapshots import Snapshots
+from xsky.parallel.cluster import compute
 
 Withhold = Literal["station", "visibility"]
 
@@ -58,11 +59,11 @@ def predict(settings: Settings, folds: Folds) -> Predictions:
         readings = Readings(*map(np.asarray, block.readings))
         return predict_block(block.times, block.pick(readings), block.guess)
 
-    import dask
+    from dask.delayed import delayed
 
-    task = dask.delayed(predict_block, traverse=False)
-    parts = dask.compute(
-        *(task(each.times, dask.delayed(each.pick)(each.readings), each.guess) for each in blocks)
+    task = delayed(predict_block, traverse=False)
+    parts = compute(
+        *(task(each.times, delayed(each.pick)(each.readings), each.guess) for each in blocks)
     )
     return Predictions(*(np.concatenate(column) for column in zip(*parts, strict=True)))
 
@@ -76,7 +77,7 @@ def _predict_block(
     guess: GuessBlock | None,
 ) -> Predictions:
     """Analyse some times once for each fold, with that fold's weights set to zero."""
-    sites, values, weights, depression = snapshots
+    sites, values, weights, depression, cloud_base = snapshots
     fold, scored = folds.fold[sites], folds.scored[sites]
     background = geometry.guess_at_stations(guess, snapshots)
     predicted = np.full(values.shape, np.nan)
@@ -95,6 +96,7 @@ def _predict_block(
             values=np.tile(values, repeats),
             weights=np.where(hidden, 0, np.tile(weights, repeats)),
             depression=np.where(hidden_humidity, np.nan, np.tile(depression, repeats)),
+            cloud_base=np.tile(cloud_base, repeats),
         )
         rest_background = None if background is None else np.tile(background, repeats)
         analysis = geometry.analysis(rest, rest_background)
