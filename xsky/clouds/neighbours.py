@@ -1,4 +1,4 @@
-"""Statistics of the pixels around each pixel of a picture. NaN is left out of them."""
+"""Statistics of the pixels around each pixel of a picture."""
 
 import numpy as np
 
@@ -6,17 +6,17 @@ from xsky.core.types import Floats
 
 
 def highest_around(picture: Floats) -> Floats:
-    """Give the greatest value among the 3 x 3 pixels around each."""
+    """Give the greatest value among the 3 x 3 pixels around each, ignoring NaN."""
     return _combine_around(picture, np.fmax)
 
 
 def lowest_around(picture: Floats) -> Floats:
-    """Give the least value among the 3 x 3 pixels around each."""
+    """Give the least value among the 3 x 3 pixels around each, ignoring NaN."""
     return _combine_around(picture, np.fmin)
 
 
 def mean_around(picture: Floats) -> Floats:
-    """Give the mean of the 3 x 3 pixels around each.
+    """Give the mean of the 3 x 3 pixels around each, ignoring NaN.
 
     Examples
     --------
@@ -30,19 +30,22 @@ def mean_around(picture: Floats) -> Floats:
         return np.asarray(total / count, np.float32)
 
 
+def sum_within_two(picture: Floats) -> Floats:
+    """Add up the 5 x 5 pixels around each, with weights of 1, 2, 3, 2 and 1 along each axis."""
+    return _combine_around(_combine_around(picture, np.add), np.add)
+
+
 def regression_around(x: Floats, y: Floats) -> tuple[Floats, Floats]:
     """Give the variance of `x`, and its covariance with `y`, in the 5 x 5 pixels around each.
 
     Nearer pixels weigh more. Both are NaN within two pixels of a NaN.
     """
-
-    def total(picture: Floats) -> Floats:
-        return _combine_around(_combine_around(picture, np.add), np.add)
-
-    height, width = x.shape
-    weight = total(np.ones((height, 1), np.float32)) * total(np.ones((1, width), np.float32))
-    mean_x, mean_y = total(x) / weight, total(y) / weight
-    return total(x * x) / weight - mean_x**2, total(x * y) / weight - mean_x * mean_y
+    column, row = np.ones_like(x[:, :1]), np.ones_like(x[:1])
+    weight = sum_within_two(column) * sum_within_two(row)
+    mean_x, mean_y, mean_xx, mean_xy = (
+        sum_within_two(each) / weight for each in (x, y, x * x, x * y)
+    )
+    return mean_xx - mean_x**2, mean_xy - mean_x * mean_y
 
 
 def _combine_around(picture: Floats, combine: np.ufunc) -> Floats:

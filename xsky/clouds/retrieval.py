@@ -11,8 +11,9 @@ from xsky.clouds.base import THINNEST, find_base
 from xsky.clouds.channels import find_roles
 from xsky.clouds.clear_sky import Cells
 from xsky.clouds.cover import Signs, cloudy_fraction, cloudy_fraction_of_picture, with_neighbours
+from xsky.clouds.edges import lower_edges
 from xsky.clouds.kinds import classify
-from xsky.clouds.mask import find_mask
+from xsky.clouds.mask import Mask, find_mask
 from xsky.clouds.scan import Arrays, Scan, Selection, batches
 from xsky.clouds.surface import ScanPixels
 from xsky.clouds.vapour import VapourTexture
@@ -32,6 +33,7 @@ from xsky.core.clouds import (
     CloudType,
     Quality,
 )
+from xsky.core.types import Floats
 
 #: The variables that every retrieval gives, and their data types.
 RESULTS = dict.fromkeys((TOP, BASE, BASE_LOWER, BASE_UPPER, COVER, OPTICAL_DEPTH), "f4")
@@ -63,23 +65,49 @@ def retrieve(scan: Scan) -> Arrays:
     log_odds = mask.log_odds
     contrast = mask.clear_temperature - pixels.observed["window"]
     signs = Signs(contrast, mask.bright_departure, mask.veil_odds)
+
+    def picture(values: Floats) -> Floats:
+        return scan.spread(values, where, np.nan)
+
+    texture = None
     if has_neighbours:
-        odds_picture = with_neighbours(scan.spread(log_odds, where, np.nan), scan.coarseness())
-        signs = Signs(*(scan.spread(sign, where, np.nan) for sign in signs))
-        cover = cloudy_fraction_of_picture(odds_picture, signs).reshape(-1)[where]
+        window = picture(pixels.observed["window"])
+        odds_picture = with_neighbours(picture(log_odds), scan.coarseness())
         log_odds = odds_picture.reshape(-1)[where]
+        cover = cloudy_fraction_of_picture(odds_picture, Signs(*map(picture, signs)))
+        cover = cover.reshape(-1)[where]
+        if "vapour" in roles:
+            vapour = picture(pixels.observed["vapour"])
+            texture = VapourTexture.of(window, vapour, scan.channels[roles["vapour"]], where)
     else:
         cover = cloudy_fraction(log_odds, signs)
 
+    top, emissivity, depth = _tops_and_depths(pixels, bands, air, mask, cover, texture)
+    if has_neighbours:
+        top = lower_edges(picture(top), window, picture(emissivity) < 1).reshape(-1)[where]
+
+    flags = _flag_where(Quality.TOP_FROM_TEMPERATURE, cover > 0)
+    flags |= _flag_where(Quality.THIN_CLOUD_CORRECTED, emissivity < 1)
+    flags |= _flag_where(Quality.MASK_UNCERTAIN, abs(log_odds) < _UNCERTAIN_LOG_ODDS)
+    known = _given(scan, where, GROUND, *WEATHER)
+    known |= {TOP: top, COVER: cover, FLAG: flags, OPTICAL_DEPTH: depth, "emissivity": emissivity}
+    result = _add_base_and_type(known, air)
+    result |= {"emissivity": emissivity, "clear_temperature": mask.clear_temperature}
+    return {name: scan.spread(result[name], where, _MISSING.get(name, np.nan)) for name in result}
+
+
+def _tops_and_depths(
+    pixels: ScanPixels,
+    bands: dict[str, tops.Band],
+    air: Atmosphere,
+    mask: Mask,
+    cover: Floats,
+    texture: VapourTexture | None,
+) -> tuple[Floats, Floats, Floats]:
+    """Give each pixel's top, emissivity and optical depth, which are NaN in clear sky."""
     top, emissivity, depth = np.full((3, len(cover)), np.nan, np.float32)
     cloudy = np.flatnonzero(cover)
     has_clear_sky = len(cloudy) < _OVERCAST_SHARE * len(cover)
-    texture = None
-    if has_neighbours and "vapour" in roles:
-        window, vapour = (
-            scan.spread(pixels.observed[role], where, np.nan) for role in ("window", "vapour")
-        )
-        texture = VapourTexture.of(window, vapour, scan.channels[roles["vapour"]], where)
     for batch in batches(len(cloudy), _TOP_BATCH_SIZE):
         chosen = cloudy[batch]
         some = pixels.at(chosen)
@@ -94,15 +122,7 @@ def retrieve(scan: Scan) -> Arrays:
             clear_temperature=clear_temperature,
         )
         depth[chosen] = optics.optical_depth(some, emissivity[chosen], clear_temperature)
-
-    flags = _flag_where(Quality.TOP_FROM_TEMPERATURE, cover > 0)
-    flags |= _flag_where(Quality.THIN_CLOUD_CORRECTED, emissivity < 1)
-    flags |= _flag_where(Quality.MASK_UNCERTAIN, abs(log_odds) < _UNCERTAIN_LOG_ODDS)
-    known = _given(scan, where, GROUND, *WEATHER)
-    known |= {TOP: top, COVER: cover, FLAG: flags, OPTICAL_DEPTH: depth, "emissivity": emissivity}
-    result = _add_base_and_type(known, air)
-    result |= {"emissivity": emissivity, "clear_temperature": mask.clear_temperature}
-    return {name: scan.spread(result[name], where, _MISSING.get(name, np.nan)) for name in result}
+    return top, emissivity, depth
 
 
 def complete(scan: Scan) -> Arrays:
