@@ -113,7 +113,7 @@ class Atmosphere:
         profile = climatology.temperature_profiles(latitude, time)
         if has_profile:
             profile = _merge_profiles(profile, reanalysis["t"], reanalysis["altitude"])
-        free_air = _interpolate(profile, ground / climatology.STEP)
+        free_air = interpolate_levels(profile, ground / climatology.STEP)
 
         # ERA5's ground is smoother than the pixels', so its temperatures are moved to ours.
         era5_ground = reanalysis.get("surface_altitude", ground)
@@ -136,7 +136,7 @@ class Atmosphere:
 
         tropopause = np.maximum(_tropopause(profile), ground + _MIN_COLUMN_DEPTH)
         altitudes = _level_altitudes(ground, tropopause)
-        temperature = _interpolate(profile, altitudes / climatology.STEP)
+        temperature = interpolate_levels(profile, altitudes / climatology.STEP)
         # Join the profile to the air at the ground.
         depth = _SURFACE_LAYER_DEPTH if has_profile else _ANOMALY_DEPTH
         temperature += (air - free_air) * np.exp((ground - altitudes) / depth)
@@ -221,7 +221,7 @@ class Atmosphere:
     def value_at(self, levels: Floats, altitude: Floats, column: NDArray[np.intp]) -> Floats:
         """Interpolate anything that is known at each level of each column."""
         share = (altitude - self.ground[column]) / (self.tropopause - self.ground)[column]
-        return _interpolate(levels, share * (LEVELS - 1), column)
+        return interpolate_levels(levels, share * (LEVELS - 1), column)
 
 
 def level_of(values: Floats, profile: Floats) -> Floats:
@@ -284,10 +284,16 @@ def _group_pixels(pixels: Fields, steps: dict[str, float]) -> tuple[Indices, dic
     # Pack the fields into one integer, 13 bits each. NaN becomes a value that no field takes.
     key = np.zeros(len(pixels["latitude"]), np.int64)
     for values in rounded.values():
-        key = key * 2**13 + np.fmax(values, -4000).astype(np.int64)
-    group, distinct = pd.factorize(key)
+        key *= 2**13
+        key += np.fmax(values, -4000).astype(np.int16)
+    # Pixels in a row often share a key, so only the first of each run is looked up.
+    starts_run = np.ones(len(key), bool)
+    starts_run[1:] = key[1:] != key[:-1]
+    run_starts = np.flatnonzero(starts_run)
+    run_group, distinct = pd.factorize(key[run_starts])
+    group = np.repeat(run_group, np.diff(run_starts, append=len(key)))
     member = np.empty(len(distinct), np.intp)  # one pixel of each group
-    member[group] = np.arange(len(group))
+    member[run_group] = run_starts
     return group, {name: np.float32(step) * rounded[name][member] for name, step in steps.items()}
 
 
@@ -322,7 +328,7 @@ def _merge_profiles(profile: Floats, kelvins: Floats, altitude: Floats) -> Float
 
     Beyond the lowest and highest of them, the departure from climatology fades.
     """
-    departure = np.nan_to_num(kelvins - _interpolate(profile, altitude / climatology.STEP))
+    departure = np.nan_to_num(kelvins - interpolate_levels(profile, altitude / climatology.STEP))
     merged = profile.copy()
     for row, height in zip(merged, climatology.ALTITUDES, strict=True):
         if len(altitude) > 1:
@@ -332,7 +338,7 @@ def _merge_profiles(profile: Floats, kelvins: Floats, altitude: Floats) -> Float
             level = np.zeros_like(row)
         distance_outside = np.maximum(altitude[0] - height, height - altitude[-1]).clip(0)
         fading = np.exp(-np.nan_to_num(distance_outside) / _ANOMALY_DEPTH)
-        row += _interpolate(departure, level) * fading
+        row += interpolate_levels(departure, level) * fading
     return merged
 
 
@@ -352,7 +358,7 @@ def _level_altitudes(ground: Floats, tropopause: Floats) -> Floats:
     return ground + fractions * (tropopause - ground)
 
 
-def _interpolate(profile: Floats, level: Floats, column: Indices | None = None) -> Floats:
+def interpolate_levels(profile: Floats, level: Floats, column: Indices | None = None) -> Floats:
     """Interpolate (level, column) values at fractional levels; by default, in every column."""
     level_count, column_count = profile.shape
     if column is None:

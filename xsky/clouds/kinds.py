@@ -31,6 +31,8 @@ def classify(
     """
     has_depth = ~np.isnan(optical_depth)
     is_known = has_depth | ~np.isnan(given_base)
+    if not (is_known | is_opaque | (cover < _SOLID)).any():
+        return np.full(top.shape, CloudType.UNKNOWN, np.int8)
     thin = np.where(has_depth, optical_depth < _THIN, top - given_base < _THIN_LAYER)
     deep = np.where(has_depth, optical_depth > _THICK, given_base - ground < _DEEP_BASE) & ~thin
     towering = (top > tropopause - _NEAR_TROPOPAUSE) & (top > _LOWEST_ANVIL)

@@ -115,9 +115,11 @@ def _evidence(signal: Signal) -> Floats:
     If cloud made every departure as likely, they would grow with the square of the departure. But
     thin and small clouds are common, so small departures count too.
     """
-    deviations = np.maximum(signal.departure, 0) / np.sqrt(signal.noise**2 + signal.doubt**2)
-    surprise = deviations * (0.6 + 0.4 * deviations)
-    evidence = np.asarray(np.minimum(surprise - signal.credit, _MAX_EVIDENCE), np.float32)
+    deviations = np.maximum(signal.departure, 0)
+    deviations /= (signal.noise**2 + signal.doubt**2) ** 0.5
+    evidence = deviations * (0.6 + 0.4 * deviations)
+    evidence -= signal.credit
+    np.minimum(evidence, _MAX_EVIDENCE, out=evidence)
     evidence[np.isnan(evidence)] = 0
     return evidence
 

@@ -24,15 +24,15 @@ def mean_around(picture: Floats) -> Floats:
     array([[2. , 2. , 5.5, 8. ]], dtype=float32)
     """
     known = ~np.isnan(picture)
-    count = _combine_around(known.astype(np.uint8), np.add)
-    total = _combine_around(np.where(known, picture, np.float32(0)), np.add)
+    count = _weighted_sum(known.astype(np.float32), [1, 1, 1])
+    total = _weighted_sum(np.where(known, picture, np.float32(0)), [1, 1, 1])
     with np.errstate(invalid="ignore"):
         return np.asarray(total / count, np.float32)
 
 
 def sum_within_two(picture: Floats) -> Floats:
     """Add up the 5 x 5 pixels around each, with weights of 1, 2, 3, 2 and 1 along each axis."""
-    return _combine_around(_combine_around(picture, np.add), np.add)
+    return _weighted_sum(picture, [1, 2, 3, 2, 1])
 
 
 def regression_around(x: Floats, y: Floats) -> tuple[Floats, Floats]:
@@ -40,12 +40,20 @@ def regression_around(x: Floats, y: Floats) -> tuple[Floats, Floats]:
 
     Nearer pixels weigh more. Both are NaN within two pixels of a NaN.
     """
-    column, row = np.ones_like(x[:, :1]), np.ones_like(x[:1])
-    weight = sum_within_two(column) * sum_within_two(row)
+    weight = sum_within_two(np.ones_like(x))
     mean_x, mean_y, mean_xx, mean_xy = (
         sum_within_two(each) / weight for each in (x, y, x * x, x * y)
     )
     return mean_xx - mean_x**2, mean_xy - mean_x * mean_y
+
+
+def _weighted_sum(picture: Floats, weights: list[int]) -> Floats:
+    """Add up the pixels around each, with the same weights along each axis."""
+    import cv2
+
+    kernel = np.array(weights, np.float32)
+    total = cv2.sepFilter2D(picture, -1, kernel, kernel, borderType=cv2.BORDER_CONSTANT)
+    return np.asarray(total, np.float32)
 
 
 def _combine_around(picture: Floats, combine: np.ufunc) -> Floats:

@@ -34,7 +34,7 @@ def optical_depth(pixels: Pixels, emissivity: Floats, clear_temperature: Floats)
     reflecting[(pixels.sun < _MIN_SUN) | (clear_temperature < _FREEZING)] = np.nan
 
     absorbing = -2 * pixels.view * np.log(1 - np.minimum(emissivity, _OPAQUE))
-    opacity = np.nan_to_num(ramp(emissivity, _THIN, _OPAQUE), nan=1)
+    opacity = np.fmin(ramp(emissivity, _THIN, _OPAQUE), 1)  # 1 if it is unknown
     blended = np.where(opacity < 1, absorbing + opacity * (reflecting - absorbing), reflecting)
     return np.asarray(np.where(np.isnan(blended) & (opacity < 1), absorbing, blended))
 

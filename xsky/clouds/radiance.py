@@ -4,6 +4,7 @@ Each band has one optical depth for the well-mixed gases and one for water vapou
 beta ratios, are our own round figures: they have not been checked against a line-by-line model.
 """
 
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -87,10 +88,10 @@ def frozen(kelvins: Floats) -> Floats:
     return np.asarray(((_FREEZING_STARTS - kelvins) / _FREEZING_RANGE).clip(0, 1))
 
 
-def beta(kelvins: Floats, wavelength: float) -> Floats:
+def beta(ice_fraction: Floats, wavelength: float) -> Floats:
     """Give a cloud's beta ratio: its absorption at `wavelength`, divided by that at 11 µm."""
     band = _absorption(wavelength)
-    return np.asarray(band.water_beta + (band.ice_beta - band.water_beta) * frozen(kelvins))
+    return np.asarray(band.water_beta + (band.ice_beta - band.water_beta) * ice_fraction)
 
 
 def radiances(air: Atmosphere, wavelength: float) -> tuple[Floats, Floats]:
@@ -112,6 +113,7 @@ def radiances(air: Atmosphere, wavelength: float) -> tuple[Floats, Floats]:
     return clear, opaque
 
 
+@lru_cache(maxsize=64)
 def _absorption(wavelength: float) -> _Absorption:
     """Interpolate the table of bands."""
     values = [float(np.interp(wavelength, _BANDS[:, 0], column)) for column in _BANDS.T[1:]]

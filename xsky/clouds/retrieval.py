@@ -14,7 +14,7 @@ from xsky.clouds.cover import Signs, cloudy_fraction, cloudy_fraction_of_picture
 from xsky.clouds.edges import lower_edges
 from xsky.clouds.kinds import classify
 from xsky.clouds.mask import Mask, find_mask
-from xsky.clouds.scan import Arrays, Scan, Selection, batches
+from xsky.clouds.scan import Arrays, Scan, Selection, batches, select
 from xsky.clouds.surface import ScanPixels
 from xsky.clouds.vapour import VapourTexture
 from xsky.core.clouds import (
@@ -33,7 +33,7 @@ from xsky.core.clouds import (
     CloudType,
     Quality,
 )
-from xsky.core.types import Floats
+from xsky.core.types import Floats, Indices
 
 #: The variables that every retrieval gives, and their data types.
 RESULTS = dict.fromkeys((TOP, BASE, BASE_LOWER, BASE_UPPER, COVER, OPTICAL_DEPTH), "f4")
@@ -135,32 +135,37 @@ def complete(scan: Scan) -> Arrays:
     # With no cover given, a missing top may be missing data, so it is not taken for clear sky.
     has_no_top = np.isnan(top) & np.isnan(pressure) & np.isnan(kelvins)
     implied_cover = np.where(has_no_top, missing, np.float32(1))
-    cover = np.where(np.isnan(cover), implied_cover, cover.clip(0, 1)).astype(np.float32)
+    cover = np.where(np.isnan(cover), implied_cover, cover.clip(0, 1)).astype("f4", copy=False)
     cloudy = cover > 0
     flags = _flag_where(Quality.NO_DATA, np.isnan(cover)) | _flag_where(Quality.NO_HEIGHT, cloudy)
     result: Arrays = {
         name: missing.copy() for name in (BASE, BASE_LOWER, BASE_UPPER, OPTICAL_DEPTH)
     }
     result |= {
-        TOP: np.where(cloudy, top, missing).astype(np.float32, order="C"),
+        TOP: np.where(cloudy, top, missing).astype(np.float32, order="C", copy=False),
         COVER: np.ascontiguousarray(cover),
-        TYPE: np.where(cover == 0, CloudType.CLEAR, CloudType.UNKNOWN).astype(np.int8, order="C"),
+        TYPE: np.ascontiguousarray(
+            np.where(cover == 0, np.int8(CloudType.CLEAR), np.int8(CloudType.UNKNOWN))
+        ),
         FLAG: np.ascontiguousarray(flags),
     }
 
     # The rest works on the pixels that have a top, and overwrites their results.
     where = scan.usable(cloudy & ~has_no_top)
-    air = scan.atmosphere(where)
     known = _given(scan, where, GROUND, BASE, OPTICAL_DEPTH, WATER_PATH, *WEATHER)
-    top, pressure, kelvins, cover = (
-        values.reshape(-1)[where].astype(np.float32) for values in (top, pressure, kelvins, cover)
-    )
-    derived = np.isnan(top) & ~np.isnan(pressure)
-    if derived.any():
-        top[derived] = air.altitude_of_pressure(pressure[derived], air.column[derived])
-    derived = np.isnan(top)
-    top[derived] = air.altitude_of(kelvins[derived], air.column[derived])
-    known |= {TOP: top, COVER: cover, FLAG: _flag_where(Quality.TOP_FROM_TEMPERATURE, derived)}
+    top = top.reshape(-1)[where].astype(np.float32)
+    is_from_temperature = np.zeros(len(top), bool)
+    air = None  # it is slow to build, and a top alone has no use for it
+    if scan.era5 or np.isnan(top).any() or known.keys() & {BASE, OPTICAL_DEPTH, WATER_PATH}:
+        air = scan.atmosphere(where)
+        pressure, kelvins = (each.reshape(-1)[where].astype("f4") for each in (pressure, kelvins))
+        derived = np.isnan(top) & ~np.isnan(pressure)
+        if derived.any():
+            top[derived] = air.altitude_of_pressure(pressure[derived], air.column[derived])
+        derived = is_from_temperature = np.isnan(top)
+        top[derived] = air.altitude_of(kelvins[derived], air.column[derived])
+    known |= {TOP: top, COVER: cover.reshape(-1)[where]}
+    known[FLAG] = _flag_where(Quality.TOP_FROM_TEMPERATURE, is_from_temperature)
     for name, values in _add_base_and_type(known, air).items():
         result[name].reshape(-1)[where] = values
     return result
@@ -179,7 +184,7 @@ def complete_or_retrieve(scan: Scan) -> Arrays:
     return {name: np.where(gaps, retrieved[name], completed[name]) for name in RESULTS}
 
 
-def _add_base_and_type(known: Arrays, air: Atmosphere) -> Arrays:
+def _add_base_and_type(known: Arrays, air: Atmosphere | None) -> Arrays:
     """Give `RESULTS` for some pixels, so that ground <= base < top.
 
     `known` has their top, cover, flags and ground, and whatever else is known of them.
@@ -193,23 +198,36 @@ def _add_base_and_type(known: Arrays, air: Atmosphere) -> Arrays:
 
     with_top = np.flatnonzero(~np.isnan(known[TOP]))
     for batch in batches(len(with_top)):
-        pixels = with_top[batch]
-        some = {name: values[pixels] for name, values in known.items()}
-        found = _base_and_type(some, air, air.column[pixels])
+        # Indexing with a slice makes no copy.
+        pixels = batch if len(with_top) == len(flags) else with_top[batch]
+        some = select(known, pixels)
+        if air is not None:
+            some |= _air_around(some[TOP], air, air.column[pixels])
+        found = _base_and_type(some)
         found[FLAG] |= flags[pixels]
         for name, values in found.items():
             result[name][pixels] = values
     return result
 
 
-def _base_and_type(known: Arrays, air: Atmosphere, column: NDArray[np.intp]) -> Arrays:
+def _air_around(top: Floats, air: Atmosphere, column: Indices) -> Arrays:
+    """Give what the air says of clouds with some tops."""
+    return {
+        "water_per_depth": optics.water_path(np.ones_like(top), air.temperature_at(top, column)),
+        "tropopause": air.tropopause[column],
+        "era5_base": air.lowest_base[column],
+        "era5_level": air.condensation_height[column],
+    }
+
+
+def _base_and_type(known: Arrays) -> Arrays:
     top, ground = known[TOP], known[GROUND]
     missing = np.full_like(top, np.nan)
     depth, water, given_base, emissivity, air_temperature, dew_point = (
         known.get(name, missing)
         for name in (OPTICAL_DEPTH, WATER_PATH, BASE, "emissivity", *WEATHER)
     )
-    water_per_depth = optics.water_path(np.ones_like(top), air.temperature_at(top, column))
+    water_per_depth = known.get("water_per_depth", missing)
     water = np.where(np.isnan(water), depth * water_per_depth, water)
     depth = np.where(np.isnan(depth), water / water_per_depth, depth)
     level = condensation_height(air_temperature, dew_point)
@@ -220,13 +238,13 @@ def _base_and_type(known: Arrays, air: Atmosphere, column: NDArray[np.intp]) -> 
         top_error=is_derived * (_TOP_ERROR + _TOP_ERROR_SHARE * (top - ground)),
         ground=ground,
         water_path=water,
-        condensation_height=np.where(np.isnan(level), air.condensation_height[column], level),
-        era5_base=air.lowest_base[column],
+        condensation_height=np.where(np.isnan(level), known.get("era5_level", missing), level),
+        era5_base=known.get("era5_base", missing),
     )
     types = classify(
         top=top,
         ground=ground,
-        tropopause=air.tropopause[column],
+        tropopause=known.get("tropopause", missing),
         cover=known[COVER],
         optical_depth=depth,
         is_opaque=emissivity == 1,

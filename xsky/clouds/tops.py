@@ -13,7 +13,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from xsky.clouds.atmosphere import LEVELS, Atmosphere, level_of
+from xsky.clouds.atmosphere import LEVELS, Atmosphere, interpolate_levels, level_of
 from xsky.clouds.radiance import beta, frozen, planck, radiances
 from xsky.clouds.scan import select
 from xsky.clouds.signals import Pixels, ramp, shortwave_reflectance
@@ -77,13 +77,11 @@ class Band:
     wavelength: float
     clear: Floats
     opaque: Floats
-    beta: Floats
 
     @classmethod
     def of(cls, air: Atmosphere, wavelength: float) -> Self:
         """Model one channel's radiances in the columns of `air`."""
-        clear, opaque = radiances(air, wavelength)
-        return cls(wavelength, clear, opaque, beta(air.temperature, wavelength))
+        return cls(wavelength, *radiances(air, wavelength))
 
 
 def cirrus_signal(departure: Floats, dark: float, has_clear_sky: bool) -> Floats:
@@ -173,7 +171,7 @@ def cloud_top(
         denial = texture.at(tried).denies(cloud_kelvins, seen, window.wavelength)
         # Cirrus over broken low cloud is flat too. It is cold, or bright at 1.38 µm.
         denial *= ramp(seen, _COLDEST_LOW_CLOUD, _COLD_CLOUD)
-        denial *= 1 - ramp(np.nan_to_num(high[tried]), *_CIRRUS_OVER_LOW_CLOUD)
+        denial *= 1 - ramp(np.fmax(high[tried], 0), *_CIRRUS_OVER_LOW_CLOUD)
         weight *= 1 - denial
     top[tried] += weight * (thin_top - top[tried]).clip(0)
     emissivity[tried] += weight * (thin_emissivity - 1)
@@ -192,6 +190,8 @@ def _thin_cloud(
     window = bands["window"]
     radiance = planck(observed["window"], window.wavelength)
     ice_fraction = frozen(observed["window"])
+    kelvins = air.temperature[_LOWEST_THIN_LEVEL:].take(column, axis=1)
+    level_ice_fraction = frozen(kelvins)
 
     # At each level, find the transmittance with which a thin cloud would match the window.
     black_radiance = window.opaque[_LOWEST_THIN_LEVEL:].take(column, axis=1)
@@ -210,11 +210,12 @@ def _thin_cloud(
     for role in filter(observed.__contains__, ERRORS):
         band, error = bands[role], ERRORS[role]
         measured = planck(observed[role], band.wavelength)
-        radiance_per_kelvin = planck(observed[role] + 1, band.wavelength) - measured
-        to_kelvins = np.nan_to_num(1 / radiance_per_kelvin)  # 0 where the channel is missing
-        measured = np.nan_to_num(measured)
+        # Both are 0 where the channel is missing.
+        to_kelvins = np.fmax(1 / (planck(observed[role] + 1, band.wavelength) - measured), 0)
+        measured = np.fmax(measured, 0)
 
-        opaque_residual = (_black_cloud_at(band, opaque_level, column) - measured) * to_kelvins
+        opaque_radiance = interpolate_levels(band.opaque, opaque_level, column)
+        opaque_residual = (opaque_radiance - measured) * to_kelvins
         if role == "phase":
             scattering = _DROPLET_SCATTERING * (1 - ice_fraction)
             opaque_residual += np.where(to_kelvins > 0, scattering, 0)
@@ -223,29 +224,23 @@ def _thin_cloud(
         surface_share = _CO2_SURFACE_SHARE if role == "co2" else 1
         band_clear = band.clear[column] * (1 + clear_correction * surface_share)
         band_black = band.opaque[_LOWEST_THIN_LEVEL:].take(column, axis=1)
-        band_beta = band.beta[_LOWEST_THIN_LEVEL:].take(column, axis=1)
         # The model is black + transmittance**beta * (clear - black). It is in place, for speed.
-        residual = np.exp(log_transmittance * band_beta)
+        residual = beta(level_ice_fraction, band.wavelength)
+        residual *= log_transmittance
+        np.exp(residual, out=residual)
         residual *= band_clear - band_black
-        residual += band_black - measured
-        residual *= to_kelvins / (error.opaque + error.clear * transmittance)
-        thin_misfit += residual * residual
+        residual += band_black
+        residual -= measured
+        residual *= to_kelvins
+        residual /= error.opaque + error.clear * transmittance
+        thin_misfit += np.square(residual, out=residual)
 
-    kelvins = air.temperature[_LOWEST_THIN_LEVEL:].take(column, axis=1)
     probability, weights = _weigh_levels(kelvins, possible, thin_misfit, opaque_misfit)
     levels = np.arange(_LOWEST_THIN_LEVEL, LEVELS, dtype=np.float32)[:, None]
     thin_top = air.altitude_at((weights * levels).sum(axis=0), column)
     thin_top += _THIN_ICE_DEPTH * frozen((weights * kelvins).sum(axis=0))
     emissivity = 1 - (weights * transmittance).sum(axis=0)
     return probability, thin_top, emissivity
-
-
-def _black_cloud_at(band: Band, level: Floats, column: Indices) -> Floats:
-    """Give the radiance of a black cloud at a fractional level."""
-    lower_level = np.minimum(level.astype(np.intp), LEVELS - 2)
-    lower = band.opaque[lower_level, column]
-    upper = band.opaque[lower_level + 1, column]
-    return np.asarray(lower + (level - lower_level).astype(np.float32) * (upper - lower))
 
 
 def _weigh_levels(

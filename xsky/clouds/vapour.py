@@ -53,4 +53,4 @@ class VapourTexture(NamedTuple):
         expected = vapour_cooling.clip(_MIN_COOLING) / window_cooling.clip(_MIN_COOLING)
         slope = self.covariance / np.maximum(self.variance, _EVEN)
         is_flat = 1 - ramp(slope / expected, _TOO_FLAT, _STEEP_ENOUGH)
-        return np.nan_to_num(is_flat * ramp(self.variance, _EVEN, _UNEVEN))
+        return np.asarray(np.fmax(is_flat * ramp(self.variance, _EVEN, _UNEVEN), 0))  # 0 for NaN

@@ -172,7 +172,9 @@ def _emission(wavelength: float, clouds: list[_Cloud], air: Atmosphere) -> Float
     radiance = clear[air.column]
     for cloud in clouds:
         column = air.column[cloud.pixels]
-        absorption = cloud.optical_depth / 2 * beta(cloud.kelvins, wavelength) / air.view[column]
+        absorption = (
+            cloud.optical_depth / 2 * beta(frozen(cloud.kelvins), wavelength) / air.view[column]
+        )
         emissivity = cloud.cover * (1 - np.exp(-absorption))
         if_black = air.value_at(opaque, cloud.altitude, column)
         radiance[cloud.pixels] += emissivity * (if_black - radiance[cloud.pixels])
