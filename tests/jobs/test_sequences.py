@@ -141,6 +141,7 @@ def test_a_bad_file_is_named_and_the_rest_go_on(archive, tmp_path):
     batch = archive.find(folder, output)
     assert {error.path for error in batch.errors} == {str(paths[1]), str(folder / "self")}
     assert times_in(output) == [archive.times[0], archive.times[2]]
+    assert list(batch.data) == sorted(batch.data)  # so that exports are the same on every run
     archive.put(folder, 1)
     assert archive.find(folder, output).count == 3
 

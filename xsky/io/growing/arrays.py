@@ -222,7 +222,8 @@ class ZarrResult(_ArrayResult):
 
     def _open(self, *, committed: bool = False) -> xr.Dataset:
         store: Any = self.path if committed else self._store
-        return xr.open_dataset(store, engine="zarr", consolidated=False, cache=False)
+        ds = xr.open_dataset(store, engine="zarr", consolidated=False, cache=False)
+        return ds[sorted(ds.variables, key=str)]  # Zarr lists them in another order each time
 
     def _write(self, positions: Indices, rows: xr.Dataset) -> None:
         import zarr
