@@ -1,6 +1,8 @@
 """Measure calibration from the sun: the figures in the manual.
 
-XSKY_DATA=... python recipes/calibration_study.py [sun] [tilt] [veil] [no_sun] [real_veil] [cirrus]
+XSKY_DATA=... python recipes/calibration_study.py [STUDY ...]
+
+The studies are sun, tilt, veil, no_sun, real_veil, thin_cloud and cirrus.
 """
 
 import re
@@ -20,10 +22,12 @@ from xsky.camera.calibration.discs import find_discs
 from xsky.camera.frames import DIMS
 from xsky.camera.lens import HANDEDNESS
 from xsky.core.angles import turn
+from xsky.core.catalog import catalog_path
 from xsky.core.sun import apparent_sun
 from xsky.simulate.sun import sunny_frames, veiled
 
 SITE = {"latitude": 53.99777, "longitude": 9.56673}
+VANCOUVER = {"latitude": 49.28, "longitude": -123.13}
 #: The equidistant lens that fits the publishers' sun pixels in the real frames.
 ROUGH_LENS = xsky.Fisheye(
     centre=(959.4, 955.6), radius=1063, north=-15.5, handedness="anticlockwise"
@@ -63,18 +67,28 @@ def random_camera(seed, hours, frame_count):
     return camera, times.to_numpy()
 
 
+def horizon_errors(camera, true):
+    """Give the errors of a camera's bearings, all along the horizon that it sees."""
+    if true.lens.kind == "fisheye":
+        azimuth = np.arange(360)
+    else:
+        azimuth = true.lens.heading + true.lens.field_of_view * np.linspace(-0.5, 0.5, 21)
+    pixels = true.lens.pixel(azimuth, 0, true.size)
+    return turn(azimuth, camera.lens.direction(*pixels, true.size)[0])
+
+
 def report(label, trials):
-    """Calibrate from each (frames, true camera), and compare bearings all round the horizon."""
-    azimuth = np.arange(360)
+    """Calibrate from each (frames, true camera), and compare bearings along the horizon."""
     errors, stated, refusals = [], [], 0
     for ds, true in trials:
+        site = {"latitude": true.latitude, "longitude": true.longitude}
         try:
-            camera = xsky.calibrate_from_sun(ds, latitude=true.latitude, longitude=true.longitude)
+            camera = xsky.calibrate_from_sun(ds, **site, lens=true.lens.kind)
         except xsky.XskyError as error:
             print(f"  refused: {error}")
             refusals += 1
             continue
-        errors.append(turn(azimuth, camera.lens.direction(*true.lens.pixel(azimuth, 0))[0]))
+        errors.append(horizon_errors(camera, true))
         stated.append(camera.bearing_error)
     ratios = np.sqrt(np.mean(np.square(errors), axis=1)) / stated
     print(
@@ -160,6 +174,30 @@ def real_veil(folder):
     report("Five real frames, veiled", ((ds.isel(time=chosen), true) for chosen in choices))
 
 
+def vancouver_suns(kind):
+    """Open the real frames in which the evening sun is "clear", or "veiled" (model-labelled)."""
+    labels = pd.read_csv(catalog_path("labels") / "vancouver" / "sun.csv")
+    folder = xsky.fetch_dataset("vancouver") / "frames"
+    files = [folder / name for name in labels.file[labels.sun == kind]]
+    return xsky.open_camera(files, timezone="America/Vancouver").load()
+
+
+def thin_cloud(_):
+    """Calibrate from real veiled suns. They must give the camera that the clear ones give."""
+    true = xsky.calibrate_from_sun(vancouver_suns("clear"), **VANCOUVER, lens="directional")
+    ds = vancouver_suns("veiled")
+    report("All the real veiled suns", [(ds, true)])
+    # The sun is in view at only two hours of the day, and a track needs both.
+    hours = ds.time.dt.hour.values
+    earlier, later = (np.flatnonzero(hours == hour) for hour in np.unique(hours))
+    rng = np.random.default_rng(0)
+    choices = [
+        sorted([*rng.choice(earlier, 3, replace=False), *rng.choice(later, 2, replace=False)])
+        for _ in range(40)
+    ]
+    report("Five real veiled suns", ((ds.isel(time=chosen), true) for chosen in choices))
+
+
 def cirrus(_):
     """Compare the scatter of real aureoles in cirrus with the errors that are expected of them.
 
@@ -179,7 +217,9 @@ def cirrus(_):
 
 
 if __name__ == "__main__":
-    studies = {study.__name__: study for study in (sun, tilt, veil, no_sun, real_veil, cirrus)}
+    studies = {
+        study.__name__: study for study in (sun, tilt, veil, no_sun, real_veil, thin_cloud, cirrus)
+    }
     for name in sys.argv[1:] or studies:
         with tempfile.TemporaryDirectory() as scratch:
             studies[name](Path(scratch))

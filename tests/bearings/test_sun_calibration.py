@@ -1,8 +1,10 @@
 """Lenses that lean, and calibration from the sun and from landmarks."""
 
 import re
+import runpy
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -280,3 +282,15 @@ def test_the_command_takes_the_sun_s_pixels(tmp_path, monkeypatch):
     CliRunner().invoke(app, words.split(), catch_exceptions=False)
     camera = Camera.load("roof.toml")
     assert worst(camera, LEANING) < 3 * camera.azimuth_uncertainty
+
+
+def test_real_veiled_suns_agree_with_clear_ones_even_beside_a_lit_cloud(data):
+    study = runpy.run_path(str(Path(__file__).parents[2] / "recipes/calibration_study.py"))
+    options = study["VANCOUVER"] | {"lens": "directional"}
+    clear = xsky.calibrate_from_sun(study["vancouver_suns"]("clear"), **options)
+    ds = study["vancouver_suns"]("veiled")
+    camera = xsky.calibrate_from_sun(ds, **options)
+    assert study["rms"](study["horizon_errors"](camera, clear)) < 0.7
+    # In the last of these five, a lit cloud passes for the sun.
+    camera = xsky.calibrate_from_sun(ds.isel(time=[2, 6, 12, 27, 29]), **options)
+    assert study["rms"](study["horizon_errors"](camera, clear)) < 2 * camera.azimuth_uncertainty

@@ -62,8 +62,8 @@ def require_sun(fit: Fit | None, discs: Discs, frame_count: int) -> Fit:
         raise XskyError(
             f"The sun was not found: {frames_with_discs} of {frame_count} daytime frames show a "
             "bright disc or glow, but too few of those move as the sun does. Check the site, the "
-            "time zone and lens=. Then give frames of a sunnier day, or the sun's pixel in "
-            f"{MIN_SUN_FRAMES} frames."
+            "time zone and lens=. Then give only the hours when the sun is in view, frames of a "
+            f"sunnier day, or the sun's pixel in {MIN_SUN_FRAMES} frames."
         )
     sun = discs[fit.used].sun
     smallest_cosine = min((sun @ sun.T).min(), 1)

@@ -109,11 +109,25 @@ def find_discs(rgb: Pixels, sky: NDArray[np.bool_]) -> list[Disc]:
     # In a veil, a white patch or a faint spot may be only the brightest cloud near the sun.
     cloud_error = _CLOUD_ERROR * aureole.disc.error
     if is_veiled:
-        discs = [disc._replace(error=max(disc.error, cloud_error)) for disc in discs]
+        discs = [_widened(disc, aureole, cloud_error) for disc in discs]
     if aureole.is_whole:
         discs.append(aureole.disc)
     whiteness, _ = _whiteness(rgb, sky, _SPOT_SPAN)
     return [*discs, *_spots(whiteness, aureole.top, cloud_error)]
+
+
+def _widened(disc: Disc, aureole: _Aureole, cloud_error: float) -> Disc:
+    """Raise the error of a white patch in a veil.
+
+    A patch within the aureole's top may be the sun, or a lit cloud beside it. So it is trusted no
+    further than it agrees with the aureole's middle.
+    """
+    height, width = aureole.top.shape
+    is_within = aureole.top[int(disc.middle.imag * height), int(disc.middle.real * width)]
+    offset = disc.middle - aureole.disc.middle
+    distance = np.hypot(offset.real, offset.imag * height / width)
+    disagreement = float(distance) if is_within else 0
+    return disc._replace(error=max(disc.error, cloud_error, disagreement))
 
 
 def _whiteness(

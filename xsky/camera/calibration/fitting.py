@@ -168,7 +168,8 @@ def fit_lens(model: LensModel, discs: Discs) -> Fit | None:
         return None
 
     covariance = _covariance(result.jac, inliers, shared_error=vague_error[:, None] * scale)
-    bearing_error = _bearing_error(model, parameters, covariance)
+    jackknife = _jackknife_covariance(result.jac, result.fun, inliers)
+    bearing_error = max(_bearing_error(model, parameters, one) for one in (covariance, jackknife))
     return Fit(
         model=model,
         lens=model.lens(parameters),
@@ -219,6 +220,21 @@ def _covariance(jacobian: Floats, discs: Discs, shared_error: Floats) -> Floats:
         shift = response @ (direction * shared_error).ravel()
         covariance = covariance + np.outer(shift, shift)
     return np.asarray(covariance)
+
+
+def _jackknife_covariance(jacobian: Floats, residuals: Floats, discs: Discs) -> Floats:
+    """Give the parameters' covariance, from how far they would move without each disc in turn.
+
+    Among a few frames, one lit cloud that passes for the sun can pull the lens to itself. Its miss
+    is then small, so only leaving it out shows the harm.
+    """
+    curvature = jacobian.T @ jacobian
+    shifts = []
+    for rows in np.arange(discs.sun.size).reshape(discs.sun.shape):
+        own = jacobian[rows]
+        without_disc = np.linalg.pinv(curvature - own.T @ own, hermitian=True)
+        shifts.append(without_disc @ own.T @ residuals[rows])
+    return np.asarray((len(shifts) - 1) * np.cov(shifts, rowvar=False, bias=True))
 
 
 def _find_consensus(model: LensModel, discs: Discs) -> _Consensus | None:
