@@ -163,9 +163,12 @@ def _plan_runs(
 
     source = shared_node(traced.source)
     stream = dask.delayed(_stream_run, pure=True)
+    # Short runs share the frames that they decode on the way. If few frames are wanted in all,
+    # keeping those costs more than it saves.
+    share = not at_keyframes and len(wanted) > max_length
     runs = []
     for start, stop in pairwise(_run_edges(traced.source, in_source, max_length, at_keyframes)):
-        task = stream(function, source, in_source[start:stop], wanted[start:stop], at_keyframes)
+        task = stream(function, source, in_source[start:stop], wanted[start:stop], share)
         runs.append(_Run(stop - start, task))
     return runs
 
@@ -210,10 +213,10 @@ def _stream_run(
     source: FrameSource,
     in_source: Positions,
     wanted: Positions,
-    at_keyframes: bool,
+    share: bool,
 ) -> Any:
     """Call `func` on frames straight from their source."""
-    frames = source.read(in_source) if at_keyframes else source.read_block(in_source)
+    frames = source.read_block(in_source) if share else source.read(in_source)
     return func(frames, wanted)
 
 
