@@ -1,4 +1,4 @@
-"""Test the first look at MJPEG, and two shortcuts for H.264 that are not used.
+"""Test the first look at MJPEG, and four shortcuts that are not used.
 
     python recipes/lightning_first_look.py FOLDER [--seeds 3]
 
@@ -13,6 +13,7 @@ from pathlib import Path
 from unittest import mock
 
 import av
+import cv2
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -32,15 +33,20 @@ from xsky.simulate.trials import LIGHTNING, trial
 
 CLIPS = runpy.run_path(str(Path(__file__).with_name("lightning_clips.py")))
 PACKET_RATIOS = (1.1, 1.5, 2)  # of a packet's size over the usual, from which a group is decoded
+DECODER_OPTIONS = {
+    "no loop filter": {"skip_loop_filter": "all"},
+    "only reference frames": {"skip_frame": "noref"},
+}
+NEAR_FRAMES = 5  # a suspect this near a pulse would still get that pulse decoded
 
 
-def real_clips() -> Iterator[tuple[Path, str, pd.DataFrame]]:
-    """Give each clip's path, its content, and its sure flashes."""
+def real_clips() -> Iterator[tuple[Path, pd.DataFrame]]:
+    """Give each clip's path, and its sure flashes."""
     for name in CLIPS["SETS"]:
         clips, flashes = CLIPS["read_labels"](name)
         for clip in clips.itertuples():
             is_own = (flashes["clip"] == clip.clip) & (flashes.certainty == "sure")
-            yield clip.path, clip.content, flashes[is_own]
+            yield clip.path, flashes[is_own]
 
 
 def frames_of(ds: xr.Dataset) -> Iterator:
@@ -67,10 +73,12 @@ def compare_pulses(exact: np.ndarray, rough: np.ndarray) -> dict[str, int]:
     """Count the exact pulses, those that the rough look misses, and the frames that it saves."""
     is_pulse = score_frames(exact)["in_flash"].max(axis=1) >= 1
     is_suspect = first_look.suspects(rough)
+    is_near_suspect = maximum_filter1d(is_suspect, 2 * NEAR_FRAMES + 1)
     is_decoded_again = maximum_filter1d(is_suspect, HISTORY + FUTURE)
     return {
         "pulses": int(is_pulse.sum()),
         "pulses that are no suspects": int((is_pulse & ~is_suspect).sum()),
+        "pulses far from any suspect": int((is_pulse & ~is_near_suspect).sum()),
         "frames": len(exact),
         "frames far from any suspect": int((~is_decoded_again).sum()),
     }
@@ -89,12 +97,38 @@ def try_mjpeg(path: Path) -> dict[str, int]:
     return counts | {"clips": 1, "clips with identical candidates": is_identical}
 
 
-def try_no_loop_filter(path: Path) -> dict[str, int]:
+def try_an_eighth(path: Path) -> dict[str, int]:
+    """Look at MJPEG at an eighth of its size, which is the mean of each block."""
     ds = xsky.open_camera(path)
+    source, positions = source_of(ds.image.data)
+    size = ds.sizes["x"], ds.sizes["y"]
+    packets = (np.frombuffer(group.packets[0], np.uint8) for group, _ in source.picks(positions))
+    small = (cv2.imdecode(packet, cv2.IMREAD_REDUCED_GRAYSCALE_8) for packet in packets)
+    lumas = (cv2.resize(luma, size, interpolation=cv2.INTER_NEAREST) for luma in small)
+    return compare_pulses(measures_of(ds, frames_of(ds)), measures_of(ds, lumas, is_luma=True))
+
+
+def decode_roughly(path: Path, options: dict[str, str]) -> Iterator[ArrayFrame]:
+    """Decode with FFmpeg's `options`. A frame that they skip is replaced by the next one."""
     with av.open(path) as container:
-        container.streams.video[0].codec_context.options = {"skip_loop_filter": "all"}
-        frames = (ArrayFrame(one.to_ndarray(format="rgb24")) for one in container.decode(video=0))
-        return compare_pulses(measures_of(ds, frames_of(ds)), measures_of(ds, frames))
+        packets = (packet for packet in container.demux(video=0) if packet.size)
+        stamps = np.sort([packet.pts for packet in packets if not packet.is_discard])
+    given_count = 0
+    with av.open(path) as container:
+        container.streams.video[0].codec_context.options = dict(options)
+        for frame in container.decode(video=0):
+            picture = ArrayFrame(frame.to_ndarray(format="rgb24"))
+            count = stamps.searchsorted(frame.pts, side="right")
+            yield from [picture] * (count - given_count)
+            given_count = count
+    yield from [picture] * (len(stamps) - given_count)
+
+
+def try_decoder_options(path: Path) -> Iterator[tuple[str, dict[str, int]]]:
+    ds = xsky.open_camera(path)
+    exact = measures_of(ds, frames_of(ds))
+    for name, options in DECODER_OPTIONS.items():
+        yield name, compare_pulses(exact, measures_of(ds, decode_roughly(path, options)))
 
 
 def try_packet_sizes(path: Path, flashes: pd.DataFrame) -> Iterator[tuple[float, dict[str, int]]]:
@@ -131,28 +165,35 @@ def main() -> None:
     args = parser.parse_args()
     args.folder.mkdir(parents=True, exist_ok=True)
 
-    mjpeg, no_loop_filter, packet_sizes = [], [], []
-    for path, content, flashes in real_clips():
+    luma, eighth, options, packet_sizes = [], [], [], []
+
+    def try_copy(copy: Path, name: str) -> None:
+        luma.append(try_mjpeg(copy) | {"set": name})
+        eighth.append(try_an_eighth(copy) | {"set": name})
+
+    for path, flashes in real_clips():
         copy = args.folder / f"{path.stem}.avi"
         if not copy.exists():
             copy_to_mjpeg(xsky.open_camera(path), copy)
-        mjpeg.append(try_mjpeg(copy) | {"set": f"real, {content}"})
+        try_copy(copy, "real")
         source, positions = source_of(xsky.open_camera(path).image.data)
         is_h264 = next(source.picks(positions[:1])).group.codec.name == "h264"
         if is_h264:
-            no_loop_filter.append(try_no_loop_filter(path) | {"set": content})
+            for name, counts in try_decoder_options(path):
+                options.append(counts | {"set": name})
             for ratio, counts in try_packet_sizes(path, flashes):
-                packet_sizes.append(counts | {"set": f"{content}, {ratio} times"})
-    show("H.264 with no loop filter", no_loop_filter)
-    show("H.264, skipping groups by their packets' sizes", packet_sizes)
+                packet_sizes.append(counts | {"set": f"{ratio} times"})
+    show("Real H.264, decoded roughly", options)
+    show("Real H.264, skipping groups by their packets' sizes", packet_sizes)
 
     for subject in LIGHTNING + NUISANCES:
         for seed in range(args.seeds):
             copy = args.folder / f"{subject}_{seed}.avi"
             if not copy.exists():
                 copy_to_mjpeg(trial(subject, seed), copy)
-            mjpeg.append(try_mjpeg(copy) | {"set": "simulated"})
-    show("The luma of MJPEG", mjpeg)
+            try_copy(copy, "simulated")
+    show("The luma of MJPEG", luma)
+    show("MJPEG at an eighth of its size", eighth)
 
 
 if __name__ == "__main__":

@@ -7,7 +7,8 @@ import pytest
 
 import xsky
 
-RECIPE = runpy.run_path(str(Path(__file__).parents[2] / "recipes/lightning_clips.py"))
+RECIPES = Path(__file__).parents[2] / "recipes"
+RECIPE = runpy.run_path(str(RECIPES / "lightning_clips.py"))
 
 
 def counts_of(name):
@@ -48,3 +49,10 @@ def test_real_fireballs_are_meteors_at_full_size_and_at_half(data, clip):
 @pytest.mark.parametrize(("site", "most"), [("airport", 0), ("debilt", 0), ("vancouver", 1)])
 def test_false_flashes_in_real_stills(data, site, most):
     assert xsky.open_camera(data / site / "frames").sky.lightning_events().sizes["event"] <= most
+
+
+@pytest.mark.parametrize(("site", "least"), [("debilt", 6), ("airport", 20)])
+def test_channels_planted_in_real_stills(data, site, least):
+    recipe = runpy.run_path(str(RECIPES / "lightning_bearings.py"))
+    found_count, _ = recipe["count_in_ordinary_stills"](site)
+    assert found_count >= least

@@ -25,6 +25,11 @@ _STEEP_SLOPE = 0.75  # height over width
 _DOUBTFUL_MIN_LENGTH = 0.1
 _DOUBTFUL_MAX_CLUTTER = 0.1
 
+# Little but lightning is steep, long and crooked. It may then cross a noisy sky, or strike a mast.
+_TYPICAL_MIN_LENGTH = 0.25
+_TYPICAL_MAX_CONTRAST_IN_NEIGHBOURS = 0.5
+_TYPICAL_MAX_CLUTTER = 0.4
+
 # Roads, horizons and layers of cloud are level, so more is asked of a level line.
 _LEVEL_MIN_LENGTH = 0.15
 _LEVEL_MAX_CLUTTER = 0.1
@@ -65,19 +70,25 @@ def is_channel_in_still(line: Line, lit: Pixels, neighbours: Sequence[Pixels], v
     box = line.box(margin=2 * width)
     contrasts = thin_lines(lit[box], width)
     contrast = line.mean(line.values_in(contrasts, box))
+    across, down = across_and_down(line, view)
+    is_steep = np.ptp(down) > _STEEP_SLOPE * np.ptp(across)
+    is_typical = (
+        is_steep and line.length >= _TYPICAL_MIN_LENGTH * view.span and is_crooked(line, view)
+    )
+    max_share = _TYPICAL_MAX_CONTRAST_IN_NEIGHBOURS if is_typical else _MAX_CONTRAST_IN_NEIGHBOURS
     for neighbour in neighbours:
         nearby = nearby_max(thin_lines(neighbour[box], width), _MAX_SHIFT)
-        if line.mean(line.values_in(nearby, box)) > _MAX_CONTRAST_IN_NEIGHBOURS * contrast:
+        if line.mean(line.values_in(nearby, box)) > max_share * contrast:
             return False
 
     clutter = _clutter(line, contrasts, box, width)
-    across, down = across_and_down(line, view)
-    if np.ptp(down) > _STEEP_SLOPE * np.ptp(across):
+    if is_steep:
         # With a neighbour missing, or part of the sky hidden, a piece of a longer line may pass.
         if len(neighbours) < 2 or view.sectors:
             is_long = line.length >= _DOUBTFUL_MIN_LENGTH * view.span
             return is_long and clutter <= _DOUBTFUL_MAX_CLUTTER * contrast
-        return clutter <= _MAX_CLUTTER * contrast
+        max_clutter = _TYPICAL_MAX_CLUTTER if is_typical else _MAX_CLUTTER
+        return clutter <= max_clutter * contrast
     if not is_crooked(line, view):
         return False
     sky_levels = view.subsample(lit)[view.subsample(view.sky) > 0]
