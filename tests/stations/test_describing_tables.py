@@ -219,6 +219,12 @@ def test_plain_rows_are_split_as_python_splits_them(seed):
     assert split_plain_rows(text + b";;;;\n", ";", len(columns)) is None
 
 
+def test_plain_rows_whose_cells_seldom_repeat():
+    cells = [f"{number:x}" if number % 1000 else None for number in range(70_000)] * 2
+    text = "".join(f"{cell or ''},a\n" for cell in cells).encode()
+    assert split_plain_rows(text, ",", 2)[0].to_pylist() == cells
+
+
 def test_an_abbreviation_in_a_heading_checks_the_zone(file):
     table = file(f"time (CET),vis_m\n{T},5")
     assert not open_stations(table).time_is_utc

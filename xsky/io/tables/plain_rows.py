@@ -1,26 +1,42 @@
 """Splitting rows that have no quotes, so that each distinct cell is copied and parsed only once.
 
 In a table of stations nearly every cell repeats: the time, the station, its position and most
-values. Eight bytes of a cell are one 64-bit "word", which NumPy compares far faster than text.
-This takes two thirds of the time of Arrow's CSV reader, which `splitting` uses for other rows.
+values. One compiled pass finds the cells and numbers them. It reads eight bytes at a time, as one
+little-endian "word". Numba is slow to import, so `splitting` uses this only for large files.
 """
 
-import math
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-Offsets = NDArray[np.int64]
+from xsky.parallel.jit import compiled
+
+Indices = NDArray[np.intp]
 Words = NDArray[np.uint64]
 
-_WORD_BYTES = 8
-#: Longer cells are free text, which seldom repeats.
-_MAX_WORDS = 4
-_MAX_BYTES = _MAX_WORDS * _WORD_BYTES
-#: For each length of a cell in bytes, the bits of its words that belong to the cell.
-_BITS_OF_CELL = (255 * np.tri(_MAX_BYTES + 1, _MAX_BYTES, k=-1, dtype=np.uint8)).view(np.uint64)
+# Numba turns a sum of signed and unsigned numbers into a float, so these are all unsigned.
+_ONE, _WORD_BYTES = np.uint64(1), np.uint64(8)
+_LOW_BITS = np.uint64(0x0101_0101_0101_0101)
+_HIGH_BITS = np.uint64(0x8080_8080_8080_8080)
+_PADDING = bytes(8)
+_LINE_FEED = ord("\n")
+#: An odd number with irregular bits: 2**64 divided by the golden ratio.
+_HASH_FACTOR = np.uint64(0x9E37_79B9_7F4A_7C15)
+_SLOT_BITS = 16
+_SLOTS = np.uint64(2**_SLOT_BITS)
+#: Beyond this many distinct cells, a column is no longer compared. Half the slots stay free.
+_MAX_DISTINCT = 2**_SLOT_BITS // 2
+
+#: What is kept of each distinct cell.
+_CELL = np.dtype(
+    [
+        ("start", np.uint32),  # in the text, where it first appears
+        ("length", np.uint32),
+        ("below", np.uint32),  # the code of the cell that last stood below it
+    ]
+)
 
 
 def split_plain_rows(text: bytes, separator: str, width: int) -> list[Any] | None:
@@ -33,71 +49,110 @@ def split_plain_rows(text: bytes, separator: str, width: int) -> list[Any] | Non
     >>> [cells.to_pylist() for cells in split_plain_rows(b"a,1\nb,\na,1\n", ",", 2)]
     [['a', 'b', 'a'], ['1', None, '1']]
     """
-    characters = np.frombuffer(text, np.uint8)
-    is_line_end = characters == ord("\n")
-    ends = np.flatnonzero(is_line_end | (characters == ord(separator)))
-    line_ends = ends[width - 1 :: width]
-    if len(ends) != width * np.count_nonzero(is_line_end) or not is_line_end[line_ends].all():
+    line_count = int(np.count_nonzero(np.frombuffer(text, np.uint8) == _LINE_FEED))
+    if width * line_count > len(text):
         return None
-
-    columns = []
-    starts = np.append(0, line_ends[:-1] + 1)
-    for column_ends in ends.reshape(-1, width).T:
-        lengths = column_ends - starts
-        word_count = math.ceil(lengths.max() / _WORD_BYTES)
-        if word_count <= 1:
-            cells = _short_cells(text, starts, lengths)
-        elif word_count <= _MAX_WORDS:
-            cells = _long_cells(text, starts, lengths, word_count)
-        else:
-            cells = _copy_cells(text, starts, lengths)
-        columns.append(pa.chunked_array([cells]))
-        starts += lengths
-        starts += 1
-    return columns
-
-
-def _short_cells(text: bytes, starts: Offsets, lengths: Offsets) -> Any:
-    """Encode cells of at most one word."""
-    words = _words(text, starts, lengths, 1).ravel()
-    encoded = pa.array(words, mask=None if lengths.all() else lengths == 0).dictionary_encode()
-    distinct = encoded.dictionary.to_numpy().view(f"S{_WORD_BYTES}")
-    distinct_starts = _WORD_BYTES * np.arange(len(distinct))
-    texts = _copy_cells(distinct.tobytes(), distinct_starts, np.strings.str_len(distinct))
-    return pa.DictionaryArray.from_arrays(encoded.indices, texts, safe=False)
-
-
-def _long_cells(text: bytes, starts: Offsets, lengths: Offsets, word_count: int) -> Any:
-    """Encode longer cells if most equal the one above, as times do. Otherwise copy them all."""
-    is_new = np.arange(len(starts)) == 0
-    for word in _words(text, starts, lengths, word_count).T:
-        is_new[1:] |= word[1:] != word[:-1]
-    run_starts = np.flatnonzero(is_new)
-    if len(run_starts) > len(starts) / 2:
-        return _copy_cells(text, starts, lengths)
-    runs = _copy_cells(text, starts[run_starts], lengths[run_starts]).dictionary_encode()
-    return runs.take(np.repeat(np.arange(len(runs)), np.diff(run_starts, append=len(starts))))
-
-
-def _words(text: bytes, starts: Offsets, lengths: Offsets, word_count: int) -> Words:
-    """Give a row of words for each cell, with zero bytes after the cell's end."""
-    size = word_count * _WORD_BYTES
-    text = text.ljust(size)
-    last_start = len(text) - size
     # These overlap: one starts at each byte.
-    windows: NDArray[np.void] = np.ndarray(last_start + 1, f"V{size}", text, strides=(1,))
-    cells = windows[np.minimum(starts, last_start)]
-    for row in range(starts.searchsorted(last_start), len(starts)):  # near the end of the text
-        cells[row] = text[starts[row] :].ljust(size)
-    words: Words = cells.view(np.uint64).reshape(-1, word_count)
-    words &= np.ascontiguousarray(_BITS_OF_CELL[:, :word_count]).take(lengths, axis=0)
-    return words
+    words: Words = np.ndarray(len(text) + 1, "<u8", text + _PADDING, strides=(1,))
+    codes = np.empty((width, line_count), np.intp)
+    cells = np.empty((width, line_count), _CELL)
+    counts = np.zeros(width, np.intp)
+    if not _number_cells(words, ord(separator), codes, cells, counts):
+        return None
+    return [
+        pa.chunked_array([_as_arrow(text, codes[column], cells[column, :count])])
+        for column, count in enumerate(counts)
+    ]
 
 
-def _copy_cells(text: bytes, starts: Offsets, lengths: Offsets) -> Any:
-    if not len(starts):
-        return pa.array([], pa.string())
-    # To Arrow, the text is these cells with a further piece between each two.
-    edges = np.column_stack([starts, starts + lengths]).astype(np.int32).ravel()
+def _as_arrow(text: bytes, codes: Indices, cells: NDArray[np.void]) -> Any:
+    # To Arrow, the text is the distinct cells with a further piece between each two.
+    edges = np.empty(2 * len(cells), np.int32)
+    edges[0::2] = cells["start"]
+    edges[1::2] = cells["start"] + cells["length"]
     pieces = pa.StringArray.from_buffers(len(edges) - 1, pa.py_buffer(edges), pa.py_buffer(text))
-    return pieces.take(pa.array(np.arange(0, len(edges), 2), mask=lengths == 0))
+    is_empty = cells["length"] == 0
+    if len(cells) > _MAX_DISTINCT:
+        return pieces.take(pa.array(2 * codes, mask=is_empty[codes]))
+    distinct = pieces.take(2 * np.flatnonzero(~is_empty))
+    indices = codes
+    if is_empty.any():
+        empty_code = is_empty.argmax()
+        indices = pa.array(codes - (codes > empty_code), mask=codes == empty_code)
+    return pa.DictionaryArray.from_arrays(indices, distinct, safe=False)
+
+
+@compiled
+def _number_cells(
+    words: Words, separator: int, codes: Indices, cells: NDArray[np.void], counts: Indices
+) -> bool:
+    """Give each column's distinct cells a code from 0 up, and say if each line has them all.
+
+    This fills `codes` (column, line), `cells` (column, code), and `counts` of each column's codes.
+    """
+    width, line_count = codes.shape
+    slots = np.zeros((width, _SLOTS), np.uint16)  # hash tables of a code plus one, or zero
+    start = np.uint64(0)
+    for line in range(line_count):
+        for column in range(width):
+            # Times stay the same and stations take turns, so the cell above foretells most cells.
+            above = np.uint64(codes[column, line - 1] if line else 0)
+            code = np.uint64(cells[column, above]["below"] if line else 0)
+            if line == 0 or not _stands_at(words, start, cells[column, code]):
+                length, slot = _read_cell(words, start, separator)
+                ends_line = np.uint8(words[start + length]) == _LINE_FEED
+                if ends_line != (column == width - 1):
+                    return False
+                is_known = False
+                is_compared = counts[column] <= _MAX_DISTINCT
+                while is_compared and slots[column, slot] and not is_known:
+                    code = np.uint64(slots[column, slot] - 1)
+                    is_known = _stands_at(words, start, cells[column, code])
+                    slot = (slot + _ONE) % _SLOTS
+                if not is_known:
+                    code = np.uint64(counts[column])
+                    new = cells[column, code]
+                    new["start"], new["length"], new["below"] = start, length, code
+                    counts[column] += 1
+                    if is_compared:
+                        slots[column, slot] = code + _ONE
+                cells[column, above]["below"] = code
+            codes[column, line] = code
+            start += cells[column, code]["length"] + _ONE
+    return True
+
+
+@compiled
+def _stands_at(words: Words, start: np.uint64, cell: np.void) -> bool:
+    """Say whether a known cell, with the mark that ends it, is also at `start`."""
+    other, left = np.uint64(cell["start"]), np.uint64(cell["length"])
+    while left >= _WORD_BYTES:
+        if words[start] != words[other]:
+            return False
+        start += _WORD_BYTES
+        other += _WORD_BYTES
+        left -= _WORD_BYTES
+    bits_beyond = np.uint64(56) - np.uint64(8) * left
+    return (words[start] ^ words[other]) << bits_beyond == 0
+
+
+@compiled
+def _read_cell(words: Words, start: np.uint64, separator: int) -> tuple[np.uint64, np.uint64]:
+    """Give the length of the cell at `start`, and its slot in a hash table."""
+    length, cell_hash, marks = np.uint64(0), np.uint64(0), np.uint64(0)
+    while not marks:
+        word = words[start + length]
+        marks = _marks_of(word, separator) | _marks_of(word, _LINE_FEED)
+        inside = (marks - _ONE) ^ marks  # the bytes up to the first mark, or all if there is none
+        if marks:
+            inside >>= np.uint64(8)
+        length += ((inside & _LOW_BITS) * _LOW_BITS) >> np.uint64(56)  # adds 1 for each byte
+        cell_hash = (cell_hash + (word & inside)) * _HASH_FACTOR
+    return length, cell_hash >> np.uint64(64 - _SLOT_BITS)
+
+
+@compiled
+def _marks_of(word: np.uint64, character: int) -> np.uint64:
+    """Set the highest bit of the first byte that is `character`, and no bit below it."""
+    different = word ^ (_LOW_BITS * np.uint64(character))
+    return (different - _LOW_BITS) & ~different & _HIGH_BITS

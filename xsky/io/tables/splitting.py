@@ -15,7 +15,6 @@ import pyarrow.csv
 from numpy.typing import NDArray
 
 from xsky.core.errors import FileError
-from xsky.io.tables.plain_rows import split_plain_rows
 from xsky.io.tables.table import Block, decoded, text_cells
 from xsky.io.tables.texts import HEADER_LINES, Document
 from xsky.parallel.cluster import parallelism
@@ -28,8 +27,8 @@ _COMMENT = re.compile(r"#( |$)|```")
 _TOTAL = re.compile(r"(totals?|sum|average|mean|合计|总计|平均)[:：]?$", re.IGNORECASE)
 # The most lines that one quoted cell may run over, where it crosses from one block to the next.
 _MAX_QUOTED_LINES = 100
-# In less text than this, too few cells repeat for `plain_rows` to be quicker than Arrow.
-_MIN_PLAIN_BYTES = 2**17
+# Arrow splits a smaller file in much less time than `plain_rows` needs to load Numba.
+_MIN_PLAIN_BYTES = 2**25
 # More threads than this would only wait for the one that reads the file.
 _MAX_THREADS = 4
 
@@ -89,7 +88,8 @@ def _split_blocks(document: Document, header: Header, width: int) -> Iterator[_S
     if width > MAX_COLUMNS:
         raise _too_large(document.path)
     texts = filter(None, _blocks_below(document, header.skipped_lines))
-    split = partial(_split_regular, separator=header.separator, width=width)
+    is_large = document.stored_bytes >= _MIN_PLAIN_BYTES
+    split = partial(_split_regular, separator=header.separator, width=width, is_large=is_large)
     yield from map(split, islice(texts, 1))
     threads = min(parallelism(), _MAX_THREADS)
     yield from prefetch(split, texts, threads=threads) if threads > 1 else map(split, texts)
@@ -115,14 +115,16 @@ def _blocks_below(document: Document, skipped_lines: int) -> Iterator[bytes]:
     yield held
 
 
-def _split_regular(text: bytes, separator: str, width: int) -> _Split:
+def _split_regular(text: bytes, separator: str, width: int, *, is_large: bool) -> _Split:
     """Split lines, if they all have `width` cells."""
     if separator == " ":
         text = "\n".join(" ".join(line.split()) for line in text.decode().split("\n")).encode()
     has_quotes = b'"' in text
     if has_quotes and (f'{separator} "'.encode() in text or text.count(b'"') % 2):
         return _Split(text, None)
-    if not has_quotes and len(text) >= _MIN_PLAIN_BYTES:
+    if is_large and not has_quotes:
+        from xsky.io.tables.plain_rows import split_plain_rows
+
         cells = split_plain_rows(text, separator, width)
         if cells is not None:
             return _Split(text, cells)
@@ -184,6 +186,10 @@ def _is_data(block: Block, labels: list[str]) -> NDArray[np.bool_]:
     starts_in_block = first.chunk(0).dictionary if is_encoded else decoded(first)
     if _starts_with_digit(starts_in_block).all() and not labels[0][:1].isdigit():
         return is_data
+    if is_encoded and not any(cells.null_count for cells in block.cells[1:2]):
+        names = starts_in_block.to_pylist()
+        if not any(_is_odd_start(name, labels[0]) for name in names):
+            return is_data
 
     first = decoded(first)
     starts_with_digit = _starts_with_digit(first)

@@ -6,7 +6,7 @@ import re
 import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import PurePosixPath
 from typing import IO
@@ -55,6 +55,8 @@ class Document:
     path: str
     open: Callable[[], AbstractContextManager[IO[bytes]]]
     encoding: str | None = None
+    #: Its size as a file of its own (else zero), which decides how its lines are split.
+    stored_bytes: int = 0
 
     @cached_property
     def start(self) -> bytes:
@@ -160,8 +162,9 @@ def read_texts(path: PathLike, encoding: str | None = None) -> list[str]:
 
 def open_documents(path: PathLike, encoding: str | None = None) -> list[Document]:
     """Open a file as documents: itself, a zip's members or a workbook's sheets."""
-    _check_size(str(path), size_and_stamp(path)[0])
-    document = _unpacked(Document(str(path), partial(open_binary, path), encoding))
+    size, _ = size_and_stamp(path)
+    _check_size(str(path), size)
+    document = _unpacked(Document(str(path), partial(open_binary, path), encoding, size))
     if _is_workbook(document) or not document.start.startswith(b"PK\x03\x04"):
         return _sheets(document)
     archive = _open_zip(document.path, document.read_bytes())
@@ -220,7 +223,7 @@ def _unpacked(document: Document) -> Document:
         with document.open() as file:
             yield fsspec.compression.compr[packings[0]](file, mode="r")
 
-    return Document(document.path, open_unpacked, document.encoding)
+    return replace(document, open=open_unpacked)
 
 
 def _with_line_feeds(text: bytes) -> bytes:

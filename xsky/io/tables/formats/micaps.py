@@ -88,6 +88,7 @@ _ELEMENTS = {
     1201: "visibility_1min",
     1203: "visibility_10min",
     1207: "visibility_by_eye",
+    1405: "cloud_base_height",
 }
 
 
