@@ -8,17 +8,14 @@ Importing Numba is slow, so other modules import this one only when they compute
 written out, because Numba takes several times longer to compile array expressions.
 """
 
-from collections.abc import Callable
-from functools import partial
-from typing import Any, TypeVar, cast
+from typing import Any
 
-import numba
 import numpy as np
 
 from xsky.core.types import Floats, Indices
 from xsky.gridding.tiles import TILE_MIDDLE, TILE_SIZE, Stations, Tiles
+from xsky.parallel.jit import compiled
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 Vector = tuple[np.float32, np.float32, np.float32]
 
 # A Python number would turn the arithmetic into double precision, which is half as fast.
@@ -29,19 +26,7 @@ _RADIUS_SAFETY_FACTOR = 1.0001
 _ROUNDING = 1e-7
 
 
-def _compile(function: Function) -> Function:
-    """Compile a function that releases the GIL. The code is kept on disk for later processes."""
-    # "contract" allows fused multiply-adds. Unlike Numba's other fast maths, it respects NaN.
-    jit = partial(
-        numba.njit, nogil=True, error_model="numpy", forceinline=True, fastmath={"contract"}
-    )
-    try:
-        return cast(Function, jit(cache=True)(function))
-    except RuntimeError:  # neither the package's folder nor the user's cache can be written
-        return cast(Function, jit()(function))
-
-
-@_compile
+@compiled
 def measure_tiles(north: Floats, east: Floats, tile_count: int) -> tuple[Floats, Floats, Floats]:
     """Return the centres, radii and offsets of `Tiles`, from (cosine and sine, tile, point).
 
@@ -80,7 +65,7 @@ def measure_tiles(north: Floats, east: Floats, tile_count: int) -> tuple[Floats,
     return centres, radii, offsets
 
 
-@_compile
+@compiled
 def _find_stations(stations: Stations, tiles: Tiles, tile: int, chord: float, found: Any) -> Any:
     """List in `found` the stations that may be within `chord` of a tile. Return their count."""
     centres = tiles.centres
@@ -103,7 +88,7 @@ def _find_stations(stations: Stations, tiles: Tiles, tile: int, chord: float, fo
     return count
 
 
-@_compile
+@compiled
 def _count_below(ascending: Floats, limit: float) -> Any:
     """Search by halves, because Numba is slow to compile `np.searchsorted`.
 
@@ -119,7 +104,7 @@ def _count_below(ascending: Floats, limit: float) -> Any:
     return np.uintp(start)
 
 
-@_compile
+@compiled
 def _offset(stations: Stations, station: int, tiles: Tiles, tile: int) -> Vector:
     """Return a station's position, measured from a tile's centre."""
     return (
@@ -129,7 +114,7 @@ def _offset(stations: Stations, station: int, tiles: Tiles, tile: int) -> Vector
     )
 
 
-@_compile
+@compiled
 def _squared_chord(tiles: Tiles, tile: int, point: int, offset: Vector) -> Any:
     """Return the squared chord from an offset to a point. Off the Earth it is NaN."""
     x = tiles.offsets[tile, 0, point] - offset[0]
@@ -138,7 +123,7 @@ def _squared_chord(tiles: Tiles, tile: int, point: int, offset: Vector) -> Any:
     return x * x + y * y + z * z
 
 
-@_compile
+@compiled
 def weighted_sums(
     stations: Stations,
     tiles: Tiles,
@@ -187,12 +172,12 @@ def weighted_sums(
     return sums
 
 
-@_compile
+@compiled
 def _square_if_known(difference: Any) -> Any:
     return _ZERO if np.isnan(difference) else difference * difference
 
 
-@_compile
+@compiled
 def extremes(
     stations: Stations, tiles: Tiles, values: Floats, chord: float
 ) -> tuple[Floats, Floats]:
@@ -221,7 +206,7 @@ def extremes(
     return low, high
 
 
-@_compile
+@compiled
 def nearest_squares(stations: Stations, tiles: Tiles, reporting: Any, chords: Floats) -> Floats:
     """Return the squared chord to the nearest station that is `reporting` (station, time).
 
