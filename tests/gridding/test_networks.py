@@ -175,7 +175,7 @@ def test_the_command_gives_the_same_maps(small, tmp_path):
 
 
 def test_every_result_follows_cf(small):
-    from pyresample import create_area_def
+    from pyresample import SwathDefinition, create_area_def
 
     cameras = [ds.sky.visibility() for ds in xsky.open_network(small.cameras).values()]
     both = xsky.combine_reports(xsky.open_stations(small.meters), cameras)
@@ -185,6 +185,7 @@ def test_every_result_follows_cf(small):
         both.sky.cross_validate(),
         both.sky.compare_cameras(CITY),
         both.sky.cressman(area),
+        both.sky.cressman(SwathDefinition(*area.get_lonlats())),
     ):
         assert_cf(result)
 

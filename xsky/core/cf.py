@@ -119,6 +119,10 @@ def add_grid_mapping(ds: xr.Dataset) -> xr.Dataset:
     mappings = [name for name, item in ds.variables.items() if is_grid_mapping(item)]
     if not mappings:
         if grid_dims != {"latitude", "longitude"}:  # a swath, which has no projection
+            if "time" in ds.dims:
+                # Nothing marks a swath's dimensions as Y and X. The CF checker then accepts time
+                # before them only as NetCDF's record dimension.
+                ds.encoding["unlimited_dims"] = {"time"}
             return ds
         ds.coords["crs"] = wgs84()
         mappings = ["crs"]
