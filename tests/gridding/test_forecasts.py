@@ -1,5 +1,6 @@
 """A first guess from a forecast, as it is downloaded."""
 
+import bz2
 import json
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 import xarray as xr
 from numpy.testing import assert_allclose
 from PIL import Image
+from pyproj import CRS, Transformer
 from station_data import reports
 from typer.testing import CliRunner
 
@@ -79,6 +81,36 @@ def test_a_forecast_as_cfgrib_opens_it(tmp_path):
     assert_allclose(far_from_stations(ds.isel(step=1), [6]), 6000, rtol=1e-5)
     with pytest.raises(XskyError, match="nearest time is 2021-04-13 06:00"):
         far_from_stations(ds.isel(step=1), [0])  # the run's start is not its valid time
+
+
+def test_grib_packed_with_bzip2(tmp_path):
+    packed = bz2.compress(write_grib(tmp_path / "a.grib2", 0, [3, 6]).read_bytes())
+    path = tmp_path / "icon_VIS.grib2.bz2"
+    path.write_bytes(packed)
+    assert_allclose(far_from_stations(open_forecast(path), [3, 6]), [3000, 6000], rtol=1e-5)
+    for useless in packed[:-40], bz2.compress(b"Not found"):
+        path.write_bytes(useless)
+        with pytest.raises(FileError, match=path.name):
+            open_forecast(path)
+
+
+@pytest.mark.parametrize(
+    ("axis", "unit", "metres"), [("{}", "km", 1000), ("projection_{}_coordinate", "m", 1)]
+)
+def test_a_projected_forecast_with_no_latitudes(tmp_path, axis, unit, metres):
+    crs = CRS("+proj=lcc +lat_0=52 +lon_0=0 +lat_1=52 +R=6371229")
+    steps = np.arange(-500_000, 500_000, 10_000)
+    axes = {
+        axis.format(name): (axis.format(name), steps / metres, {"units": unit}) for name in "yx"
+    }
+    attrs = {"standard_name": "visibility_in_air", "units": "m", "grid_mapping": "lambert"}
+    field = tuple(axes), np.tile(10_000 + steps / 100, (len(steps), 1)), attrs
+    time = {"time": np.datetime64("2021-04-13T03", "ns")}
+    ds = xr.Dataset({"seen": field, "lambert": ((), 0, crs.to_cf())}, axes | time)
+    ds.to_netcdf(tmp_path / "a.nc")
+    x, _ = Transformer.from_crs(4326, crs, always_xy=True).transform(-4, 50)
+    found = far_from_stations(open_forecast(tmp_path / "a.nc"), [3])
+    assert_allclose(found, 10_000 + x / 100, atol=50)
 
 
 def test_a_first_guess_must_be_current():

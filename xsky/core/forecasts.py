@@ -5,8 +5,8 @@ import xarray as xr
 
 from xsky.core import clock
 
-#: Visibility's names in model output, in lower case: xsky's, GRIB's, wgrib2's and THREDDS's.
-_VISIBILITY_NAMES = ("visibility", "vis", "vis_surface", "visibility_surface")
+#: Visibility's names in forecasts, in lower case: xsky's, GRIB's, wgrib2's, THREDDS's and GrADS's.
+_VISIBILITY_NAMES = ("visibility", "vis", "vis_surface", "visibility_surface", "vissfc")
 
 
 def find_field(ds: xr.Dataset, name: str) -> xr.DataArray | None:

@@ -212,7 +212,11 @@ def with_positions(data: Labelled) -> Labelled:
     variables = data.variables if isinstance(data, xr.Dataset) else data.coords.variables
     mappings = [item.attrs for item in variables.values() if is_grid_mapping(item)]
     has_positions = _find_variable(variables, "latitude", "lat") is not None
-    if has_positions or not mappings or not {"x", "y"} <= variables.keys():
+    if has_positions or not mappings:
+        return data
+    if {"projection_x_coordinate", "projection_y_coordinate"} <= variables.keys():  # from Iris
+        return with_positions(data.rename(projection_x_coordinate="x", projection_y_coordinate="y"))
+    if not {"x", "y"} <= variables.keys():
         return data
     from pyproj import CRS, Transformer
 
@@ -220,6 +224,11 @@ def with_positions(data: Labelled) -> Labelled:
     if crs.is_geographic and not crs.is_derived:
         return data.rename(x="longitude", y="latitude")
     _check_points(data.sizes["x"] * data.sizes["y"])
+    is_in_metres = crs.axis_info[0].unit_name == "metre"
+    for name in "x", "y":
+        if is_in_metres and data[name].attrs.get("units") == "km":  # as THREDDS servers give them
+            attrs = data[name].attrs | {"units": "m"}
+            data = data.assign_coords({name: (name, data[name].to_numpy() * 1000.0, attrs)})
     to_degrees = Transformer.from_crs(crs, "EPSG:4326", always_xy=True)
     longitude, latitude = to_degrees.transform(*np.meshgrid(data["x"], data["y"]))
     return data.assign_coords(latitude=(("y", "x"), latitude), longitude=(("y", "x"), longitude))

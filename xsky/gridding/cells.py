@@ -41,7 +41,10 @@ def horizontal_field(
     """Return an option's field as (row, column) or (`keep`, row, column), and its grid."""
     field = with_positions(field)
     # Without attributes, the grid comes from the coordinates and not from satpy's area.
-    coords = grid_coords(field.drop_attrs(deep=False))
+    try:
+        coords = grid_coords(field.drop_attrs(deep=False))
+    except XskyError as error:
+        raise XskyError(f"{option} cannot be used. {error}") from None
     latitude = next(key for key in field.coords if str(key).casefold() in ("lat", "latitude"))
     longitude = next(key for key in field.coords if str(key).casefold() in ("lon", "longitude"))
     horizontal = tuple(dict.fromkeys(field[latitude].dims + field[longitude].dims))

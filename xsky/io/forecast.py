@@ -1,5 +1,8 @@
 """`open_forecast`: one variable of a model's forecast, from GRIB or NetCDF."""
 
+import bz2
+import shutil
+import tempfile
 from pathlib import Path
 
 import xarray as xr
@@ -12,6 +15,7 @@ from xsky.io.paths import reading
 
 _REMEDY = "Download the forecast again, as GRIB or NetCDF."
 _NETCDF_STARTS = (b"CDF", b"\x89HDF")
+_BZIP2_START = b"BZh"
 #: A GRIB file may have a bulletin's heading, of up to this many bytes, before its first message.
 _HEADING_BYTES = 256
 
@@ -23,7 +27,8 @@ def open_forecast(source: Paths, *, variable: str = "visibility") -> xr.Dataset:
     ----------
     source
         GRIB or NetCDF files, a folder or a glob. A file may hold one step or many, and other
-        variables too. Where runs overlap, the latest is used.
+        variables too. Where runs overlap, the latest is used. Files packed with bzip2, as DWD's
+        are, are read into memory.
     variable
         The variable's name; in GRIB, its short name. Visibility is found under its usual names.
 
@@ -75,14 +80,12 @@ def _open_field(path: Path, variable: str, is_named: bool) -> xr.DataArray | Non
             start = file.read(_HEADING_BYTES)
         if start.startswith(_NETCDF_STARTS):
             check_heaps(path)
-            ds = xr.open_dataset(path, decode_timedelta=True)
+            # With all its coordinates, a projected field keeps its grid mapping.
+            ds = xr.open_dataset(path, decode_timedelta=True, decode_coords="all")
+        elif start.startswith(_BZIP2_START):
+            ds = _load_packed_grib(path, variable)
         elif b"GRIB" in start and path.suffix != ".idx":
-            keys = {"shortName": "vis" if variable == "visibility" else variable}
-            # With no index path, nothing is written beside the user's file.
-            options = {"filter_by_keys": keys, "indexpath": "", "errors": "raise"}
-            ds = xr.open_dataset(
-                path, engine="cfgrib", decode_timedelta=True, backend_kwargs=options
-            )
+            ds = _open_grib(path, variable)
         elif is_named:
             raise FileError(path, "it is not GRIB or NetCDF", _REMEDY)
         else:
@@ -95,3 +98,20 @@ def _open_field(path: Path, variable: str, is_named: bool) -> xr.DataArray | Non
     if field is None:
         raise FileError(path, f"it has no {variable}", "Download a forecast that has it.")
     return field
+
+
+def _open_grib(path: Path, variable: str) -> xr.Dataset:
+    keys = {"shortName": "vis" if variable == "visibility" else variable}
+    # With no index path, nothing is written beside the user's file.
+    options = {"filter_by_keys": keys, "indexpath": "", "errors": "raise"}
+    return xr.open_dataset(path, engine="cfgrib", decode_timedelta=True, backend_kwargs=options)
+
+
+def _load_packed_grib(path: Path, variable: str) -> xr.Dataset:
+    """Read GRIB that is packed with bzip2, by way of a temporary copy, which ecCodes needs."""
+    with tempfile.TemporaryDirectory() as folder:
+        copy = Path(folder, "forecast.grib")
+        with bz2.open(path) as packed, copy.open("wb") as unpacked:
+            shutil.copyfileobj(packed, unpacked)
+        with _open_grib(copy, variable) as ds:
+            return ds.load()
