@@ -1,5 +1,8 @@
 """The default analysis on real reports."""
 
+import runpy
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -45,10 +48,18 @@ def test_no_fog_is_invented_over_the_netherlands(data):
 
 
 @pytest.mark.parametrize(
-    ("withhold", "brier_skill", "csi"), [("station", 0.26, 0.33), ("visibility", 0.37, 0.42)]
+    ("withhold", "brier_skill", "csi"), [("station", 0.27, 0.33), ("visibility", 0.37, 0.42)]
 )
 def test_the_probability_of_a_german_morning(data, withhold, brier_skill, csi):
     ds = xsky.open_stations(data / "stations/result_20131112.bufr")
     scores = ds.sky.cross_validate(withhold=withhold)
     assert scores.brier_skill == pytest.approx(brier_skill, abs=0.01)
     assert scores.fog_probability_csi == pytest.approx(csi, abs=0.02)
+
+
+def test_the_mean_skill_of_the_three_main_sets(data):
+    recipe = runpy.run_path(Path(__file__).parents[2] / "recipes" / "gridding_skill.py")
+    sets = recipe["open_sets"]()
+    for withhold, published in ("station", 0.247), ("visibility", 0.345):
+        scores = [sets[name].sky.cross_validate(withhold=withhold) for name in recipe["MAIN_SETS"]]
+        assert np.mean([each.brier_skill for each in scores]) == pytest.approx(published, abs=0.003)
