@@ -14,7 +14,7 @@ from xsky.core.atomic import check_writable, free_bytes, replacing
 from xsky.core.errors import FileError
 from xsky.core.outputs import check_columns_kept, check_not_growing
 from xsky.core.types import PathLike, ProgressCallback, ignore_progress
-from xsky.parallel.cluster import current_client
+from xsky.parallel.cluster import compute, current_client
 
 if TYPE_CHECKING:
     from zarr.abc.store import Store
@@ -64,7 +64,7 @@ def check_room(ds: xr.Dataset, path: PathLike) -> None:
     if ds.nbytes <= free or not names:
         return
     count = ds.sizes["time"]
-    sample = ds[names].isel(time=count // 2).compute()
+    (sample,) = compute(ds[names].isel(time=count // 2))
     size = count * sum(len(zlib.compress(data.values.tobytes(), 1)) for data in sample.values())
     if size > _SIZE_MARGIN * free:
         cause = f"there is no room for about {size / 1e6:,.0f} MB, with {free / 1e6:,.0f} MB free"

@@ -26,7 +26,7 @@ from xsky.jobs.cameras import CameraJob, Reach
 from xsky.jobs.job import Update
 from xsky.jobs.journal import Input, Journal
 from xsky.jobs.lightning_review import correct_table, read_saved_verdicts, write_report
-from xsky.jobs.runner import Batch, picture_keys, run_job
+from xsky.jobs.runner import Batch, run_job, thumbnail_keys
 from xsky.jobs.watch import DEFAULT_INTERVAL, watch_job
 from xsky.lightning.detect.finding import DEFAULT_GAP, check_gap, find_and_inspect
 from xsky.lightning.detect.inspection import Inspection, Inspector
@@ -225,7 +225,7 @@ class LightningJob(CameraJob):
         flashes.attrs["history"] = flashes.attrs["history"].replace("_candidates(", "_events(")
         # The thumbnails go in the journal too, for `Batch.thumbnails`.
         notes: dict[str, list[str]] = {}
-        for key, index in zip(picture_keys(flashes, "thumbnail"), kept, strict=True):
+        for key, index in zip(thumbnail_keys(flashes), kept, strict=True):
             thumbnail = base64.b64encode(inspections[index].thumbnail).decode()
             notes.setdefault(key, []).append(thumbnail)
         digests = [update.digests[index] for index in kept.tolist()]

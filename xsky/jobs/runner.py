@@ -63,19 +63,19 @@ class Batch:
         """The flashes of a lightning job. It is another name for `data`."""
         return self.data
 
-    def thumbnails(self, kind: str = "thumbnail") -> Iterator[bytes]:
+    def thumbnails(self) -> Iterator[bytes]:
         """Give each flash's JPEG, in order. It is empty if the journal no longer has it."""
         notes = dict(self.journal.notes()) if self.journal else {}
-        for key in picture_keys(self.events, kind):
+        for key in thumbnail_keys(self.events):
             pictures = notes.get(key) or [""]  # flashes in two parts of the sky may share a key
             yield base64.b64decode(pictures.pop(0))
 
 
-def picture_keys(events: xr.Dataset, kind: str) -> list[str]:
-    """Give the key of each flash's picture among a journal's notes."""
+def thumbnail_keys(events: xr.Dataset) -> list[str]:
+    """Give the key of each flash's thumbnail among a journal's notes."""
     sources = events["source"].to_numpy()
     times = to_nanoseconds(events["time"]) // 10**6  # in milliseconds, which a CSV keeps too
-    return [f"{kind} {time} {source}" for time, source in zip(times, sources, strict=True)]
+    return [f"thumbnail {time} {source}" for time, source in zip(times, sources, strict=True)]
 
 
 class _ChangedByAnotherError(Exception):

@@ -20,6 +20,7 @@ from xsky.jobs.journal import Input, Journal
 from xsky.jobs.runner import Batch, run_job
 from xsky.jobs.watch import DEFAULT_INTERVAL, watch_job
 from xsky.learning.model import Model, as_model
+from xsky.parallel.cluster import compute
 from xsky.visibility import estimate
 from xsky.visibility.alerts import FogChange, FogWatch
 from xsky.visibility.quality import FROZEN_AFTER
@@ -157,7 +158,7 @@ class VisibilityJob(CameraJob):
             reference=reference,
         )
         try:
-            series = series.compute()
+            (series,) = compute(series)
         except FileError:
             if reference is None:
                 raise
