@@ -1,5 +1,6 @@
 """Small archives for each job: a few inputs, of which each gives rows at times that are known."""
 
+import shutil
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -11,6 +12,7 @@ import xarray as xr
 from lightning.storms import bolt, night, rgb
 
 import xsky
+from xsky.io.results import write_result
 from xsky.io.video.write import write_video
 from xsky.simulate.agri_files import window_over, write_level_2
 from xsky.simulate.fog import fog_frames, fog_weather
@@ -121,6 +123,17 @@ def clouds(folder):
     for time in pd.date_range(START, periods=COUNT, freq="h"):
         archive.add(time, partial(write, time))
     return archive
+
+
+def delete_rows(output, numbers):
+    """Delete rows of a result as a user would."""
+    if output.suffix == ".csv":
+        pd.read_csv(output).drop(index=numbers).to_csv(output, index=False)
+    else:
+        result = xr.load_dataset(output)
+        (dim,) = result["time"].dims
+        shutil.rmtree(output) if output.is_dir() else output.unlink()
+        write_result(result.drop_isel({dim: numbers}).drop_encoding(), output)
 
 
 JOBS = {"lightning": lightning, "visibility": visibility, "grid": grid, "clouds": clouds}

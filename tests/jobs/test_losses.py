@@ -6,6 +6,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 import xarray as xr
+from jobs.archives import delete_rows
 from lightning.storms import glow, night, rgb
 from typer.testing import CliRunner
 
@@ -13,7 +14,6 @@ import xsky
 from xsky.cli import app
 from xsky.io.growing.rows import restored_time
 from xsky.io.growing.staging import StagedStore
-from xsky.io.results import write_result
 from xsky.io.video.write import write_video
 from xsky.jobs import cameras
 from xsky.jobs.inputs import has_grown, new_inputs
@@ -178,15 +178,8 @@ def test_notes_survive_in_any_encoding(archives, tmp_path, note, encoding):
     assert pd.to_datetime(table["time"]).tolist() == archive.times[:2]
 
 
-def delete_rows(output, numbers):
-    """Delete rows as a user would, and lose the journal."""
-    if output.suffix == ".csv":
-        pd.read_csv(output).drop(index=numbers).to_csv(output, index=False)
-    else:
-        result = xr.load_dataset(output)
-        (dim,) = result["time"].dims
-        shutil.rmtree(output) if output.is_dir() else output.unlink()
-        write_result(result.drop_isel({dim: numbers}).drop_encoding(), output)
+def delete_rows_and_journal(output, numbers):
+    delete_rows(output, numbers)
     Path(f"{output}.journal").unlink()
 
 
@@ -211,7 +204,7 @@ def test_deleted_rows_stay_deleted_with_no_journal(archives, tmp_path, job, suff
         archive.put(folder, number)
         if number != 0:
             archive.find(folder, output)
-    delete_rows(output, [numbers.index(number) for number in deleted])
+    delete_rows_and_journal(output, [numbers.index(number) for number in deleted])
     for number in 1, 4:  # a late input beside the deleted rows, and a new one
         archive.put(folder, number)
     expected = [time for number, time in enumerate(archive.times) if number not in deleted]
@@ -227,10 +220,10 @@ def test_a_clips_deleted_flash_stays_deleted_with_no_journal(archives, tmp_path)
     for name, content in zip("abc", archives("lightning").contents, strict=False):
         (folder / f"{name}.mp4").write_bytes(content[0])
         if name == "c":
-            delete_rows(output, [0])
+            delete_rows_and_journal(output, [0])
         sources = xsky.find_lightning(folder, output).events["source"].values.tolist()
     assert sources == ["b.mp4", "c.mp4"]
-    delete_rows(output, [0])
+    delete_rows_and_journal(output, [0])
     assert xsky.find_lightning(folder, output).count == 1
 
 
@@ -239,7 +232,7 @@ def test_a_warning_says_that_the_last_rows_of_a_csv_may_come_back(archives, tmp_
     for number in range(2):
         archive.put(folder, number)
     archive.find(folder, output)
-    delete_rows(output, [1])
+    delete_rows_and_journal(output, [1])
     with pytest.warns(xsky.XskyWarning, match="last rows of .*a.csv, they may come back"):
         assert archive.find(folder, output).count == 2
 
@@ -250,7 +243,7 @@ def test_a_long_run_of_deleted_rows_stays_deleted(archives, tmp_path):
     for number in range(5):
         archive.put(folder, number)
     archive.find(folder, output)
-    delete_rows(output, [0, 1, 2, 3])
+    delete_rows_and_journal(output, [0, 1, 2, 3])
     with pytest.warns(xsky.XskyWarning, match="rows beside them were deleted"):
         assert times_of(archive.find(folder, output)) == archive.times[4:]
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from jobs.archives import COUNT, GRID, START
+from jobs.archives import COUNT, GRID, START, delete_rows
 
 import xsky
 from xsky.io.growing.result import Result
@@ -68,10 +68,10 @@ def test_any_sequence_loses_and_doubles_no_row(archive, seed, tmp_path):
     folder = tmp_path / "inputs"
     output = tmp_path / f"result{archive.suffixes[seed % len(archive.suffixes)]}"
     waiting = rng.sample(range(COUNT), COUNT)
-    paths, written = {}, set()
+    paths, written, struck = {}, set(), set()
     for step in range(16):
         action = rng.choice(
-            ["add", "add", "move", "copy", "edit", "delete", "forget", "kill", "run"]
+            ["add", "add", "move", "copy", "edit", "delete", "forget", "strike", "kill", "run"]
         )
         if (action == "add" or not paths) and waiting:
             number = waiting.pop()
@@ -91,6 +91,11 @@ def test_any_sequence_loses_and_doubles_no_row(archive, seed, tmp_path):
             paths.pop(number).unlink()
         elif action == "forget":
             output.with_name(f"{output.name}.journal").unlink(missing_ok=True)
+        elif action == "strike" and len(written - struck) > 1 and len(struck) < 2:
+            # The manual's limits: not the last row, and not three in a row.
+            position = rng.randrange(len(written - struck) - 1)
+            struck.add(times_in(output)[position])
+            delete_rows(output, [position])
         elif action == "kill":
             run_and_kill(archive, folder, output, rng)
         if action == "run" or step % 4 == 3:
@@ -98,7 +103,8 @@ def test_any_sequence_loses_and_doubles_no_row(archive, seed, tmp_path):
             written |= {archive.times[number] for number in paths}
         times = times_in(output)
         assert times == sorted(set(times)), f"doubled at step {step}"
-        assert written <= set(times) <= set(archive.times), f"lost at step {step}"
+        assert written - struck <= set(times) <= set(archive.times), f"lost at step {step}"
+        assert struck.isdisjoint(times), f"came back at step {step}"
         written |= set(times)
 
 
