@@ -55,8 +55,8 @@ def test_the_retrieval_on_real_goes_channels(recipe):
     scene, truth, _ = recipe["open_goes"]()
     scores = recipe["goes_scores"](scene.sky.cloud_params(), truth)
     assert scores["samples"] == 4044
-    assert scores["top"] <= 1400
-    assert scores["mask"] >= 0.89
+    assert scores["top"] <= 1380
+    assert scores["mask"] >= 0.915
 
 
 def test_the_mask_and_tops_of_a_real_scan(recipe):
@@ -67,7 +67,11 @@ def test_the_mask_and_tops_of_a_real_scan(recipe):
     assert max(scores["seas"], scores["Gobi"], scores["Tibet"]) <= 0.08
     assert scores["dark high tops"] < 0.03
     infrared = recipe["infrared_only"](scene).sky.cloud_params()
-    assert recipe["fy4b_scores"](scene, mask, infrared)["seas"] <= 0.15
+    scores = recipe["fy4b_scores"](scene, mask, infrared)
+    assert scores["agreement"] >= 0.885
+    assert scores["seas"] <= 0.01
+    assert scores["false cloud"] <= 0.04
+    assert scores["dark high tops"] < 0.03
 
 
 def test_bases_against_radar_and_withheld_stations(recipe, data):
