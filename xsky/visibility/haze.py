@@ -143,7 +143,7 @@ class HazeIndex:
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> Self:
         """Read what `to_arrays` gave."""
-        lamplight = Lamplight(arrays["day"], arrays["night"])
+        lamplight = Lamplight(arrays["day"], arrays["night"], arrays["day_level"])
         return cls(lamplight, arrays["clear"], arrays["weights"], arrays["zero"])
 
 

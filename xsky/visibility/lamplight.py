@@ -26,6 +26,8 @@ _LEVEL_OFFSET = np.float32(8)  # grey levels; keeps a logarithm finite and limit
 _MAX_DAY_LAMP_CONTRAST = 0.1  # log ratio of the brightest spots to the brightest tile of sky
 _MIN_NIGHT_LAMP_CONTRAST = 0.45
 _MAX_NIGHT_MEDIAN = 100  # grey level
+_DULL_DAY_QUANTILE = 0.1  # of the days' median levels; no night is brighter
+_DEEP_NIGHT_QUANTILE = 0.95  # of the nights' lamp contrast
 
 
 def light_features(grey: Pixels) -> Floats:
@@ -39,17 +41,23 @@ def light_features(grey: Pixels) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class Lamplight:
-    """One camera's usual layout of brightness, by day and by night; zeros if it was never seen."""
+    """How one camera's days and nights look."""
 
+    #: The usual layout of brightness; zeros if that light was never seen.
     day: Floats
     night: Floats
+    #: The median grey level from which a frame is taken as a day, whatever its layout.
+    day_level: Floats
 
     @classmethod
     def learn(cls, features: Floats) -> Self:
         """Learn from `light_features` of some frames, given as rows."""
+        days = features[_is_certain_day(features)]
+        dull_day = np.quantile(days[:, _MEDIAN_LEVEL], _DULL_DAY_QUANTILE) if len(days) else np.inf
         return cls(
-            day=_mean_layout(features[_is_certain_day(features)]),
-            night=_mean_layout(features[_is_certain_night(features)]),
+            day=_mean_layout(days),
+            night=_mean_layout(_deep_nights(features)),
+            day_level=np.array(max(dull_day, _MAX_NIGHT_MEDIAN), float),
         )
 
     def is_night(self, features: Floats) -> NDArray[np.bool_]:
@@ -57,7 +65,9 @@ class Lamplight:
         if not self.night.any():
             return _is_certain_night(features)
         is_nearer_night = features[:, LAYOUT] @ (self.night - self.day) > 0
-        return np.asarray(is_nearer_night & ~_is_certain_day(features))
+        # Sunlit ground under a deep blue sky has the layout of a night, but is far brighter.
+        is_dark = features[:, _MEDIAN_LEVEL] < self.day_level
+        return np.asarray(is_nearer_night & is_dark & ~_is_certain_day(features))
 
 
 def _is_certain_day(features: Floats) -> NDArray[np.bool_]:
@@ -67,6 +77,15 @@ def _is_certain_day(features: Floats) -> NDArray[np.bool_]:
 def _is_certain_night(features: Floats) -> NDArray[np.bool_]:
     has_lamps = features[:, _LAMP_CONTRAST] > _MIN_NIGHT_LAMP_CONTRAST
     return np.asarray(has_lamps & (features[:, _MEDIAN_LEVEL] < _MAX_NIGHT_MEDIAN))
+
+
+def _deep_nights(features: Floats) -> Floats:
+    """Keep the darkest nights. A low sun in the picture outshines the sky too, but by far less."""
+    nights = features[_is_certain_night(features)]
+    if not len(nights):
+        return nights
+    lamp_contrast = nights[:, _LAMP_CONTRAST]
+    return np.asarray(nights[lamp_contrast >= np.quantile(lamp_contrast, _DEEP_NIGHT_QUANTILE) / 2])
 
 
 def _mean_layout(features: Floats) -> Floats:
