@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from xsky.core.fog import GRADE_LIMITS
+from xsky.core.fog import FOG_LIMIT, GRADE_LIMITS
 from xsky.core.types import Floats
 
 _KNOT_COUNT = 199
@@ -21,6 +21,11 @@ _LAST_RANK = 0.99
 _SLOPE = 3.5  # log visibility for each unit of the index
 _LOWEST = np.log(20.0)  # metres, unless a label is lower
 _HIGHEST = np.log(GRADE_LIMITS[0])  # unless a label is higher; beyond it, haze hardly shows
+
+# A missed fog is worse than a false alarm, so doubtful estimates are lowered to the limit of fog.
+_MISS_COST = 3  # in false alarms
+_FOG_CUTS = np.log(FOG_LIMIT * np.array([1, 1.1, 1.2, 1.3, 1.4, 1.5]))  # the candidates
+_LEAN_REACH = np.log(3)  # estimates that differ more than this from the cut are not lowered
 
 # How closely the rank of the index is taken to follow the rank of visibility, as the correlation
 # of a Gaussian copula. `recipes/visibility_without_meter.py` measures the coverage that it gives.
@@ -60,6 +65,35 @@ class Curve:
         most_lost = min(_LOWEST - self.log_visibility[-1], 0)
         most_gained = max(_HIGHEST - self.log_visibility[0], 0)
         return np.asarray(np.clip(_SLOPE * beyond, most_lost, most_gained))
+
+
+def choose_fog_cut(estimate: Floats, observed: Floats) -> float:
+    """Give the log visibility under which held-out estimates are best taken as fog.
+
+    It is the limit of fog itself, unless the estimates just above that limit often missed a fog.
+
+    Examples
+    --------
+    >>> estimate, observed = np.log([[500, 1150, 1450], [400, 900, 1800]])
+    >>> float(np.exp(choose_fog_cut(estimate, observed)).round())
+    1200.0
+    """
+    is_fog = observed < np.log(FOG_LIMIT)
+    alarms = estimate < _FOG_CUTS[:, None]
+    costs = _MISS_COST * (is_fog & ~alarms).sum(axis=1) + (alarms & ~is_fog).sum(axis=1)
+    return float(_FOG_CUTS[costs.argmin()])
+
+
+def lean_towards_fog(estimate: Floats, cut: float) -> Floats:
+    """Lower the estimates near `cut`, so that it becomes the limit of fog. They keep their order.
+
+    Examples
+    --------
+    >>> np.exp(lean_towards_fog(np.log([200, 1200, 9000]), np.log(1200))).round()
+    array([ 200., 1000., 9000.])
+    """
+    nearness = np.maximum(1 - abs(estimate - cut) / _LEAN_REACH, 0)
+    return np.asarray(estimate - nearness * (cut - np.log(FOG_LIMIT)))
 
 
 def rank_errors(observed: Floats) -> tuple[Floats, Floats]:

@@ -9,7 +9,6 @@ The settings are rules of thumb, chosen by looking at the real cameras of
 """
 
 import dataclasses
-import math
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -28,6 +27,7 @@ _TILE_COUNT = TILE_GRID[0] * TILE_GRID[1]
 
 # The columns of `haze_features`
 _CONTRASTS = slice(0, 3 * _TILE_COUNT)
+_FINE_CONTRAST = slice(0, _TILE_COUNT)
 _LOCAL_CONTRAST = slice(_TILE_COUNT, 2 * _TILE_COUNT)
 _COARSE_CONTRAST = slice(2 * _TILE_COUNT, 3 * _TILE_COUNT)
 _LIGHT = slice(3 * _TILE_COUNT, None)
@@ -36,6 +36,7 @@ _LIGHT = slice(3 * _TILE_COUNT, None)
 _DIFFERENCE_OFFSET = 1  # grey levels
 _SUM_OFFSET = 16  # grey levels
 _COARSE_OFFSET = np.float32(0.002)  # log luminance
+_MIN_BRIGHTNESS = np.float32(0.05)  # of the frame's mean, for a tile from which haze is removed
 
 WINDOW_SIZES = (3, 9)  # thumbnail pixels over which Michelson contrast is taken
 _MIN_FRAMES = 3  # of one light, to learn its index
@@ -67,13 +68,26 @@ def tile_features(features: Floats) -> Floats:
     return np.hstack([features[:, _CONTRASTS], features[:, _LIGHT][:, LAYOUT]])
 
 
-def add_haze(tiles: Floats, loss: float) -> Floats:
-    """Give the `tile_features` of the same frames behind an even veil of haze.
+def add_haze(features: Floats, veils: Floats) -> Floats:
+    """Give one frame's `haze_features` behind each of some even veils of haze, as rows.
 
-    The veil takes `loss` from each log contrast, and so evens out the brightness of the tiles.
+    A veil is given as minus the logarithm of its transmission; a negative one removes haze. It
+    shrinks every difference of brightness by that transmission. The features do not depend on the
+    exposure, so the veil's own light may be taken as the frame's mean brightness. Two veils in turn
+    act as one with their sum.
     """
-    contrasts, brightness = np.hsplit(tiles, [_CONTRASTS.stop])
-    return np.hstack([contrasts - loss, brightness * math.exp(-loss)])
+    veils = veils.astype(np.float32)[:, None]
+    layout = features[_LIGHT][LAYOUT]
+    brightness = 1 + np.exp(-veils) * np.expm1(layout)
+    veiled_layout = np.log(np.maximum(brightness, _MIN_BRIGHTNESS))
+    # Contrast is a difference over a brightness. So a dark tile, which the veil lights, loses most.
+    losses = veils + veiled_layout - layout
+
+    copies = np.tile(features, (len(veils), 1))
+    for scale in _FINE_CONTRAST, _LOCAL_CONTRAST, _COARSE_CONTRAST:
+        copies[:, scale] -= losses
+    copies[:, _LIGHT][:, LAYOUT] = veiled_layout
+    return copies
 
 
 def tile_contrasts(grey: Pixels, size: int) -> Floats:
@@ -134,6 +148,21 @@ class HazeIndex:
         rows = self.is_night(features).astype(int)
         loss = _loss(self.clear[rows], _contrast(features))
         return np.asarray((loss * self.weights[rows]).sum(axis=1) - self.zero[rows])
+
+    def measure_copies(self, features: Floats, copies: Floats) -> Floats:
+        """Give the index of copies of one frame, from `add_haze`, in that frame's own light."""
+        (row,) = self.is_night(features[None]).astype(int)
+        loss = _loss(self.clear[row], _contrast(copies))
+        return np.asarray(loss @ self.weights[row] - self.zero[row])
+
+    def veil(self, features: Floats) -> Floats:
+        """Give each frame's haze on a scale to which `add_haze` adds exactly its own veil.
+
+        Unlike the index, this compares a tile's detail with the brightness of the whole frame.
+        """
+        rows = self.is_night(features).astype(int)
+        loss = self.clear[rows] - _contrast(features) - features[:, _LIGHT][:, LAYOUT]
+        return np.asarray((loss * self.weights[rows]).sum(axis=1))
 
     def to_arrays(self) -> Arrays:
         """Give the index as arrays for a model file."""

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import dask
 import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
@@ -18,6 +17,7 @@ from xsky.camera.source import Frame
 from xsky.core.durations import to_nanoseconds
 from xsky.core.fog import FOG_LIMIT
 from xsky.core.types import Floats, Pixels, Positions
+from xsky.parallel.cluster import compute
 from xsky.visibility.detail import Detail
 from xsky.visibility.haze import Survey
 from xsky.visibility.lamplight import Lamplight, light_features
@@ -64,7 +64,7 @@ def read_and_screen(
     """Read the frames at `positions`, in parallel. `metres` are their labels, or NaN."""
     extract_run = partial(_extract_run, method, view)
     tasks = map_runs(extract_run, image, positions=positions, max_length=_FRAMES_PER_TASK)
-    by_run = zip(*dask.compute(*tasks), strict=True)
+    by_run = zip(*compute(*tasks), strict=True)
     inputs, thumbnails = (np.concatenate(arrays) for arrays in by_run)
 
     scene = Scene.learn([Detail(thumbnails[index]) for index in _scene_sample(thumbnails, metres)])

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from importlib import import_module
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -68,6 +68,16 @@ class Examples:
     survey: Survey
     #: The usual time between the camera's frames, labelled or not, in nanoseconds.
     frame_gap: float
+
+    def select(self, chosen: NDArray[np.bool_]) -> Self:
+        """Keep the chosen examples."""
+        return dataclasses.replace(
+            self,
+            inputs=self.inputs[chosen],
+            observed=self.observed[chosen],
+            times=self.times[chosen],
+            folds=self.folds[chosen],
+        )
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,9 @@ from xsky.core.types import Duration, Floats, Nanoseconds
 from xsky.learning.model import Arrays
 from xsky.visibility.methods import Method
 
-_DEVIATION_OFFSET = 0.01  # added to a feature's standard deviation, in case it never changes
+# Added to a feature's standard deviation. A feature that changes less than this is mostly noise.
+_DEVIATION_OFFSET = 0.08
+_UNEXPLAINED_OFFSET = 0.05  # the same, for the standardised part that an estimate leaves
 _RELEVANCE_POWER = 4  # a feature's weight is this power of its correlation with the labels
 _KERNEL_DECAY = 0.3  # per standard deviation of distance
 _IGNORED_ERROR = 0.03  # in log visibility; the epsilon of support-vector regression
@@ -69,12 +71,12 @@ class Regression:
         if mean is not None:
             self._kernel = mean @ self._kernel @ mean.T
 
-    def solve(self, targets: Floats, penalty: float, importance: Floats | None = None) -> Arrays:
+    def solve(self, targets: Floats, penalty: float) -> Arrays:
         """Give each example's weight, and the bias."""
         from sklearn.svm import SVR
 
         machine = SVR(kernel="precomputed", C=penalty, epsilon=_IGNORED_ERROR)
-        machine.fit(self._kernel, targets, sample_weight=importance)
+        machine.fit(self._kernel, targets)
         weights = np.zeros(len(targets))
         weights[machine.support_] = machine.dual_coef_[0]
         if self._mean is not None:
@@ -97,15 +99,20 @@ def evaluate(solution: Arrays, distances: Floats) -> Floats:
     return np.asarray(_kernel(distances) @ solution["weights"] + solution["bias"])
 
 
-def feature_space(inputs: Floats, observed: Floats) -> Arrays:
+def feature_space(inputs: Floats, observed: Floats, known: Floats | None = None) -> Arrays:
     """Standardise the features, and weight each by how closely it follows visibility.
 
+    `known` is an estimate of `observed`. With it, a feature counts only for what it adds to that.
     The result holds that transformation, the transformed examples, and their squared lengths.
     """
     centre = inputs.mean(axis=0)
     deviation = inputs.std(axis=0) + _DEVIATION_OFFSET
     standardised = (inputs - centre) / deviation
-    covariance = standardised.T @ (observed - observed.mean()) / len(observed)
+    target = observed - observed.mean()
+    if known is not None:  # a partial correlation
+        standardised = _unexplained(standardised, known)
+        standardised /= standardised.std(axis=0) + _UNEXPLAINED_OFFSET
+    covariance = standardised.T @ target / len(observed)
     relevance = covariance**_RELEVANCE_POWER + 1e-30
     scale = (relevance / np.linalg.norm(relevance) / deviation).astype(np.float32)
     points = (inputs - centre) * scale
@@ -123,8 +130,17 @@ def distances_to_examples(space: Arrays, inputs: Floats) -> Floats:
 def familiar_distance(distances: Floats, folds: NDArray[np.int64]) -> Floats:
     """Give how far a frame may be from the nearest example, from distances between examples."""
     to_other_folds = np.where(folds[:, None] == folds, np.inf, distances).min(axis=1)
+    if np.isinf(to_other_folds).all():  # one fold, so nothing shows how far new frames lie
+        return np.array(_MIN_FAMILIAR_DISTANCE)
     usual = _FAMILIAR_DISTANCE_RATIO * np.quantile(to_other_folds, 0.95)
     return np.array(max(usual, _MIN_FAMILIAR_DISTANCE))
+
+
+def _unexplained(centred: Floats, known: Floats) -> Floats:
+    """Take from each column what a straight line through `known` explains of it."""
+    known = known - known.mean()
+    slopes = known @ centred / (known @ known + 1e-9)
+    return np.asarray(centred - np.outer(known, slopes))
 
 
 def _squared_lengths(points: Floats) -> Floats:
