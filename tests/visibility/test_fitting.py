@@ -8,6 +8,8 @@ from xsky import XskyError, XskyWarning
 from xsky.core.clock import mark
 from xsky.simulate.fog import fog_frames, fog_weather
 from xsky.visibility import Quality, fit, score
+from xsky.visibility.detail import Detail
+from xsky.visibility.haze import add_haze, haze_features, tile_features
 from xsky.visibility.labels import find_labels
 from xsky.visibility.memory import EXTINCTION_MEAN
 
@@ -84,23 +86,52 @@ def test_beyond_its_labels_more_haze_is_never_clearer_and_the_interval_widens(me
     assert width[-1] > 2 * width[0]
 
 
+def behind_veils(frames, model, seed):
+    """Read frames behind ever thicker haze, of a random brightness for each, as (veil, time)."""
+    rng = np.random.default_rng(seed)
+    pixels = frames.image.to_numpy()
+    levels = rng.uniform(0.7, 0.95, len(pixels))
+    airlight = np.float32([np.quantile(*pair) for pair in zip(pixels[:, ::4], levels, strict=True)])
+    airlight = airlight.reshape(-1, 1, 1, 1)
+    estimates = []
+    for transmission in 1, 0.9, 0.75, 0.6, 0.4:
+        veiled = (airlight + transmission * (pixels - airlight)).round().astype("u1")
+        hazy = frames.assign(image=frames.image.copy(data=veiled))
+        estimates.append(hazy.sky.visibility(model).visibility.values)
+    assert np.isfinite(estimates).mean() > 0.9
+    return np.array(estimates)
+
+
+def test_added_haze_never_reads_as_clearer_air_whatever_the_labels_say(frames, later, meter):
+    # Between 1 and 5 km these labels rise with haze, which a regression alone would learn.
+    misleading = meter.where((meter < 1000) | (meter > 5000), 5e6 / meter)
+    model = fit(frames.isel(time=slice(120)), misleading, memory="0min")
+    estimates = behind_veils(later, model, seed=0)
+    assert np.nanmax(estimates / np.fmin.accumulate(estimates)) == 1
+
+
 @pytest.mark.parametrize("name", ["debilt", "highway"])
-def test_haze_added_to_real_frames_does_not_read_as_clearer_air(data, name):
+def test_haze_added_to_real_frames_never_reads_as_clearer_air(data, name):
     frames = xsky.open_camera(data / name / "frames")
     metres = pd.read_csv(data / name / "labels.csv").iloc[:, 2].to_numpy(float)
     step = len(metres) // 70
     frames, metres = frames.isel(time=slice(None, None, step)).load(), metres[::step]
     observed = xr.DataArray(metres, frames.time.coords)
     model = fit(frames.isel(time=slice(0, None, 2)), observed, memory="0min")
-    unseen = frames.isel(time=slice(1, None, 6))
-    airlight = unseen.image.quantile(0.9, ["y", "x"]).drop_vars("quantile")
-    ladder = []
-    for transmission in 1, 0.9, 0.75, 0.6, 0.4:
-        veiled = unseen.image * transmission + airlight * (1 - transmission)
-        hazy = unseen.assign(image=unseen.image.copy(data=veiled.round().astype("u1")))
-        ladder.append(hazy.sky.visibility(model).visibility.values)
-    assert np.isfinite(ladder).mean() > 0.9
-    assert np.nanmax(ladder / np.fmin.accumulate(ladder)) < 1.03
+    estimates = behind_veils(frames.isel(time=slice(1, None, 6)), model, seed=0)
+    assert np.nanmax(estimates / np.fmin.accumulate(estimates)) == 1
+
+
+def test_a_veil_on_the_features_is_a_veil_on_the_picture():
+    rng = np.random.default_rng(0)
+    picture = np.linspace(20, 170, 160)[:, None] + rng.uniform(0, 60, (160, 240))
+    plain, veiled = (
+        haze_features(Detail(grey.round().astype("u1"))) for grey in (picture, picture / 2 + 110)
+    )
+    # Against the mean brightness, the picture keeps this much of its detail.
+    kept = 0.5 * (picture.mean() + 8) / (picture.mean() / 2 + 118)
+    expected = add_haze(plain, -np.log([kept]))
+    np.testing.assert_allclose(tile_features(expected), tile_features(veiled[None]), atol=0.3)
 
 
 def test_tiles_that_never_saw_fog_do_not_call_it_clear(meter):

@@ -50,9 +50,11 @@ class _Correction(NamedTuple):
 # By penalty, the C of support-vector regression. A low one suits noisy labels: it trusts the curve,
 # and looks only for what the curve misses. A high one suits exact labels.
 _CORRECTIONS = {
-    3.0: _Correction(curve_share=0.65, beyond_curve=True),
+    3.0: _Correction(curve_share=0.55, beyond_curve=True),
     30.0: _Correction(curve_share=0.3, beyond_curve=False),
 }
+# The strong correction follows physics less, so it must lower the error by over 3%.
+_PENALTY_COSTS = {30.0: 1.03}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,7 +92,7 @@ class HazeMethod(KernelMethod):
             settings: self._smooth_folds(estimates, examples, settings.memory)
             for settings, estimates in own.items()
         }
-        best = kernel.best_settings(smoothed, examples.observed)
+        best = kernel.best_settings(smoothed, examples.observed, _PENALTY_COSTS)
         fog_cut = choose_fog_cut(smoothed[best], examples.observed)
         held_out = self._smooth_folds(lean_towards_fog(own[best], fog_cut), examples, best.memory)
 

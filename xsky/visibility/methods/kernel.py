@@ -84,11 +84,19 @@ class Regression:
         return {"weights": weights, "bias": machine.intercept_}
 
 
-def best_settings(held_out: dict[Settings, Floats], observed: Floats) -> Settings:
-    """Choose the settings whose held-out estimates are nearest to the labels."""
+def best_settings(
+    held_out: dict[Settings, Floats],
+    observed: Floats,
+    penalty_costs: dict[float, float] | None = None,
+) -> Settings:
+    """Choose the settings whose held-out estimates are nearest to the labels.
+
+    `penalty_costs` multiply the errors of some penalties, so that a near tie goes to the others.
+    """
 
     def cost(settings: Settings) -> float:
         error = float(np.abs(held_out[settings] - observed).mean())
+        error *= (penalty_costs or {}).get(settings.penalty, 1)
         return error * _MEMORY_COST if settings.memory else error
 
     return min(held_out, key=cost)
