@@ -20,7 +20,7 @@ from xsky.core.catalog import catalog_path
 from xsky.io.video.write import write_video
 
 SETS = ("lightning-clips", "lightning-clips-2")
-STILLS = ("highway", "airport", "debilt")
+STILLS = ("highway", "airport", "debilt", "vancouver")
 # Each copy's scale, whether it is mirrored, and its encoder and options.
 COPIES = {
     "recompressed": (1, False, "h264", {"crf": "30", "g": "25"}),

@@ -38,6 +38,8 @@ DECODER_OPTIONS = {
     "only reference frames": {"skip_frame": "noref"},
 }
 NEAR_FRAMES = 5  # a suspect this near a pulse would still get that pulse decoded
+FULL_SIZE = 1280, 1024
+CAMERA_H264 = {"g": "25", "bf": "0"}  # short groups with no B-frames
 
 
 def real_clips() -> Iterator[tuple[Path, pd.DataFrame]]:
@@ -154,6 +156,14 @@ def try_packet_sizes(path: Path, flashes: pd.DataFrame) -> Iterator[tuple[float,
         yield ratio, counts
 
 
+def try_faint_channel(path: Path, seed: int) -> Iterator[tuple[float, dict[str, int]]]:
+    """Try packet sizes on a faint channel by day, which is a tiny part of a large, noisy frame."""
+    if not path.exists():
+        pictures = trial("faint", seed, size=FULL_SIZE).image.to_numpy()
+        write_video(path, pictures, options=CAMERA_H264)
+    return try_packet_sizes(path, xsky.open_camera(path).sky.lightning_events().to_dataframe())
+
+
 def show(title: str, rows: list[dict]) -> None:
     print(f"\n{title}\n{pd.DataFrame(rows).groupby('set').sum().T.to_string()}", flush=True)
 
@@ -185,6 +195,12 @@ def main() -> None:
                 packet_sizes.append(counts | {"set": f"{ratio} times"})
     show("Real H.264, decoded roughly", options)
     show("Real H.264, skipping groups by their packets' sizes", packet_sizes)
+
+    faint = []
+    for seed in range(args.seeds):
+        for ratio, counts in try_faint_channel(args.folder / f"faint_{seed}.mp4", seed):
+            faint.append(counts | {"set": f"{ratio} times"})
+    show("Simulated faint channels in H.264, skipping groups in the same way", faint)
 
     for subject in LIGHTNING + NUISANCES:
         for seed in range(args.seeds):

@@ -100,6 +100,12 @@ def jobs(folder):
 
 
 def figures(folder):
+    quiet = folder / "quiet_h264.avi"
+    exact, rough = (
+        harness.best(partial(decode, quiet, skip_loop_filter=skipped), budget=4)
+        for skipped in ("default", "all")
+    )
+    yield Figure("Decoding quiet H.264 with no loop filter", f"{exact / rough:.2f} times faster")
     video = folder / "h264_30.avi"
     first, _ = batch(links(video, folder / "day", len(DAY)), until_first=True)
     yield Figure("`xsky lightning`, 2,880 files of 1280x1024: first event", f"{first:.1f} s")
@@ -128,11 +134,14 @@ def calibrate(stills):
     return xsky.calibrate_from_sun(xsky.open_camera(stills, timezone="UTC"), **SITE).to_toml()
 
 
-def decode(video):
+def decode(video, **options):
+    """Decode every frame, and convert none. No exact method can be faster."""
     import av
 
     with av.open(video) as container:
-        container.streams.video[0].thread_count = 1
+        context = container.streams.video[0].codec_context
+        context.thread_count = 1
+        context.options = options
         for _ in container.decode(video=0):
             pass
 

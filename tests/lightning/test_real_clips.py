@@ -51,7 +51,7 @@ def test_false_flashes_in_real_stills(data, site, most):
     assert xsky.open_camera(data / site / "frames").sky.lightning_events().sizes["event"] <= most
 
 
-@pytest.mark.parametrize(("site", "least"), [("debilt", 6), ("airport", 20)])
+@pytest.mark.parametrize(("site", "least"), [("debilt", 6), ("vancouver", 21), ("airport", 20)])
 def test_channels_planted_in_real_stills(data, site, least):
     recipe = runpy.run_path(str(RECIPES / "lightning_bearings.py"))
     found_count, _ = recipe["count_in_ordinary_stills"](site)
