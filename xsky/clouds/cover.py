@@ -65,7 +65,8 @@ def cloudy_fraction(log_odds: Floats, signs: Signs) -> Floats:
     >>> cloudy_fraction(np.float32([-4, 2, 9, 5]), signs).round(2)
     array([0. , 0.4, 1. , 1. ], dtype=float32)
     """
-    return _mixture(signs, _MIN_OVERCAST_CONTRAST).clip(_MIN_FRACTION, 1) * (log_odds > 0)
+    fraction = _mixture(signs, _MIN_OVERCAST_CONTRAST).clip(_MIN_FRACTION, 1)
+    return np.asarray(fraction * (log_odds > 0))
 
 
 def cloudy_fraction_of_picture(log_odds: Floats, signs: Signs) -> Floats:

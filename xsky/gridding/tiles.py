@@ -81,7 +81,7 @@ def to_tiles(field: NDArray[Any]) -> NDArray[Any]:
     row_numbers = in_groups(np.arange(rows), TILE_ROWS).repeat(TILE_COLUMNS, axis=1)
     column_numbers = np.tile(in_groups(np.arange(columns), TILE_COLUMNS), TILE_ROWS)
     numbers = (row_numbers[:, None] * columns + column_numbers).reshape(-1, TILE_SIZE)
-    return field.reshape(*field.shape[:-2], -1).take(numbers, axis=-1)
+    return np.asarray(field.reshape(*field.shape[:-2], -1).take(numbers, axis=-1))
 
 
 def from_tiles(tiled: NDArray[Any], shape: tuple[int, int]) -> NDArray[Any]:

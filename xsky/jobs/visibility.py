@@ -150,7 +150,7 @@ class VisibilityJob(CameraJob):
         reference = self._reference
         if reference is not None and reference["image"].shape[1:] != frames["image"].shape[1:]:
             reference = None
-        series = estimate(
+        lazy = estimate(
             frames,
             self._model,
             every=self._every,
@@ -158,7 +158,7 @@ class VisibilityJob(CameraJob):
             reference=reference,
         )
         try:
-            (series,) = compute(series)
+            series: xr.Dataset = compute(lazy)[0]
         except FileError:
             if reference is None:
                 raise

@@ -133,7 +133,7 @@ def _stands_at(words: Words, start: np.uint64, cell: np.void) -> bool:
         other += _WORD_BYTES
         left -= _WORD_BYTES
     bits_beyond = np.uint64(56) - np.uint64(8) * left
-    return (words[start] ^ words[other]) << bits_beyond == 0
+    return bool((words[start] ^ words[other]) << bits_beyond == 0)
 
 
 @compiled

@@ -242,7 +242,7 @@ def _read_block(description: Description, rows: TimedRows, tally: Tally) -> pd.D
     if polarity:
         current = abs(current) * _read_signs(polarity)
     kinds = description.column("in_cloud", part)
-    network = pd.Index([description.layout or "table"], object)  # text is slow to convert back
+    network = pd.Index([description.layout or "table"], dtype="object")  # text converts slowly
     columns = {
         "time": pd.DatetimeIndex(rows.time).round("us"),  # cftime reads nothing finer
         "latitude": latitude,

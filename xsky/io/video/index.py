@@ -2,7 +2,7 @@
 
 import dataclasses
 from fractions import Fraction
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import av
 import numpy as np
@@ -106,8 +106,8 @@ def index_video(
         first_keyframe = int(packets["keyframe"].argmax())
         starts_closed = packets["closed"][first_keyframe]
         codec, lost_packets = _try_decoding(stream, head[:1] if starts_closed else head, codec)
-        time_base = stream.time_base or Fraction(1)
-        stated_rate = stream.codec_context.framerate
+        time_base = _fraction(stream.time_base) or Fraction(1)
+        stated_rate = _fraction(stream.codec_context.framerate)
 
     shown = ~packets["cut"]
     shown[:first_keyframe] = False
@@ -210,12 +210,17 @@ def _try_decoding(stream: av.VideoStream, head: list[Packet], codec: Codec) -> _
     return _TrialDecoding(_with_rotation(codec, first), lost_packets)
 
 
+def _fraction(ratio: Any) -> Fraction:
+    """Convert one of PyAV's ratios, whose type depends on its version. An unknown one is zero."""
+    return Fraction(ratio.numerator, ratio.denominator) if ratio else Fraction(0)
+
+
 def _with_rotation(codec: Codec, frame: av.VideoFrame) -> Codec:
     """Add the turning and mirroring that the frame's display matrix asks for, if it has one."""
     side_data = frame.side_data.get("DISPLAYMATRIX")
     if side_data is None:
         return codec
-    matrix = np.frombuffer(side_data, np.int32).reshape(3, 3)
+    matrix = np.frombuffer(bytes(side_data), np.int32).reshape(3, 3)
     (a, b), (c, d) = matrix[:2, :2].tolist()  # the part that turns and mirrors
     determinant = a * d - b * c
     mirrored = determinant < 0
@@ -252,7 +257,7 @@ def _elapsed_times(
     container: str,
     time_base: Fraction,
     given_rate: float | None,
-    stated_rate: Fraction | None,
+    stated_rate: Fraction,
 ) -> Nanoseconds:
     """Give each frame's time since the first, from its timestamp or else from a frame rate."""
     timestamps = None
