@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import xsky
 from xsky import FileError, open_series, open_stations, open_strokes
+from xsky.core.cf import describe
 from xsky.io.results import write_result
 
 pytestmark = pytest.mark.filterwarnings("ignore::xsky.XskyWarning")
@@ -192,6 +193,15 @@ def test_a_saved_series_opens_again_and_keeps_its_interval(tmp_path, suffix):
     assert reports.station.values.tolist() == ["=east", "m"]
     assert_array_equal([reports.is_camera, reports.visibility_upper], [[1, 0], [1200, np.nan]])
     assert_allclose(xsky.combine_reports(reports).weight, [0.2614, 1], atol=1e-4)
+
+
+def test_a_result_has_a_format_version_and_a_later_one_is_refused(tmp_path):
+    series = xr.Dataset({"visibility": ("time", [600.0])}, {"time": [pd.Timestamp(FIVE)]})
+    series = describe(series, title="Visibility", call="test()", kind="series")
+    assert series.attrs["format_version"] == 1
+    series.assign_attrs(format_version=2).to_netcdf(tmp_path / "later.nc")
+    with pytest.raises(xsky.FileError, match=r"later\.nc.*a later version of xsky"):
+        open_series(tmp_path / "later.nc")
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from xsky.cli import common, table_options
 from xsky.cli.bearings import CurrentUnits, MaxOffset, Output, Picture, open_events, picture_path
 from xsky.cli.frames import Reading, reads_frames
 from xsky.core.errors import XskyError
-from xsky.io.paths import reading as reading_file
+from xsky.io.lazy import open_saved
 from xsky.io.results import check_result_path, write_result
 from xsky.plot.figures import save_figure
 
@@ -104,8 +104,7 @@ def efficiency(
 
 
 def _open_strikes(path: Path) -> xr.Dataset:
-    with reading_file(path, "Give a .nc or .zarr that xsky triangulate wrote."):
-        return xr.load_dataset(path)
+    return open_saved(path, "Give a .nc or .zarr that xsky triangulate wrote.").load()
 
 
 def _parse_edges(option: str, text: str) -> list[float]:

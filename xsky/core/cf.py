@@ -7,6 +7,8 @@ from xsky.core.errors import without_secrets
 from xsky.core.version import VERSION
 
 CONVENTIONS = "CF-1.11"
+#: The layout of results. One with no ``format_version`` is from xsky 0.1.0, and still opens.
+FORMAT_VERSION = 1
 
 AZIMUTH_ATTRS = {"long_name": "azimuth, clockwise from true north", "units": "degree"}
 ELEVATION_ATTRS = {"long_name": "elevation above the horizon", "units": "degree"}
@@ -68,6 +70,7 @@ def describe(
     ds = ds.copy()
     ds.attrs = {
         "Conventions": CONVENTIONS,
+        "format_version": FORMAT_VERSION,
         "title": title,
         "history": f"{history}\nxsky {VERSION}: {without_secrets(call)}".lstrip(),
     }

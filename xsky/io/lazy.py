@@ -12,6 +12,8 @@ import numpy as np
 import xarray as xr
 from dask.base import tokenize
 
+from xsky.core.cf import FORMAT_VERSION
+from xsky.core.errors import FileError
 from xsky.core.outputs import ROW_ID
 from xsky.io.paths import reading
 
@@ -93,6 +95,8 @@ def open_saved(path: Path, remedy: str, *, step: int = 1) -> xr.Dataset:
             ds = xr.open_dataset(path, engine="zarr", consolidated=_is_consolidated(path))
         else:
             ds = xr.open_dataset(path, engine="netcdf4")
+        if "xsky_kind" in ds.attrs and ds.attrs.get("format_version", 0) > FORMAT_VERSION:
+            raise FileError(path, "a later version of xsky wrote it", "Upgrade xsky.")
         ds = ds.drop_vars(ROW_ID, errors="ignore")
         for name, variable in ds.variables.items():
             if variable.dtype.kind == "M" and (variable == _LOST_TIME).any():

@@ -14,6 +14,7 @@ import pandas as pd
 import xarray as xr
 
 from xsky.core.atomic import writing_to
+from xsky.core.cf import FORMAT_VERSION
 from xsky.core.durations import to_nanoseconds
 from xsky.core.errors import (
     FileError,
@@ -36,7 +37,6 @@ from xsky.jobs.journal import Input, Journal
 from xsky.jobs.merging import Changes, irreplaceable_rows, plan_changes, rows_now_whole
 from xsky.parallel.blocks import computed_parts
 
-FORMAT_VERSION = 1
 #: The largest share of the time that goes on commits, which may copy the whole result.
 _COMMIT_SHARE = 0.05
 

@@ -13,8 +13,6 @@ from xsky.core.errors import XskyError
 from xsky.core.sampling import sampled
 from xsky.core.types import Floats
 
-FORMAT_VERSION = 1
-
 #: A training set's labels, and the variables that they stand for.
 LABELS = {"top": TOP, "base": BASE, "cover": COVER}
 
@@ -88,10 +86,9 @@ def pair(scene: xr.Dataset, truth: xr.Dataset, *, era5: xr.Dataset | None = None
     pairs = pairs.assign_coords(label_axes)
     pairs = pairs.assign({name: labels[name].variable for name in labels})
     history = scene.attrs.get("history", "")
-    pairs = cf.describe(
+    return cf.describe(
         pairs, title="Cloud training set", call="pair()", kind="pairs", history=history
     )
-    return pairs.assign_attrs(format_version=FORMAT_VERSION)
 
 
 def _is_parallax_corrected(data: xr.Dataset) -> bool:
@@ -104,8 +101,8 @@ def _labels_at_times_of(truth: xr.Dataset, scans: xr.Dataset) -> xr.Dataset:
 
 def labels_of(pairs: xr.Dataset) -> xr.Dataset:
     """Give a training set's labels, along ``latitude`` and ``longitude`` of their own grid."""
-    version = pairs.attrs.get("format_version", FORMAT_VERSION)
-    if version != FORMAT_VERSION:
+    version = pairs.attrs.get("format_version", cf.FORMAT_VERSION)
+    if version != cf.FORMAT_VERSION:
         raise XskyError(f"That training set's format, {version}, is too new. Upgrade xsky.")
     names = [name for name in LABELS if name in pairs]
     if not names:
