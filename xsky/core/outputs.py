@@ -160,7 +160,8 @@ def _names_in(path: Path) -> dict[str, str]:
             headings = re.split(r"[,;\t]", first_line.decode("utf-8-sig", errors="ignore"))
             return {heading.strip('"\r\n ').lower(): "" for heading in headings}
         if suffix == ".zarr":
-            attributes = json.loads((path / "zarr.json").read_bytes())["attributes"]
+            # Adding a variable with xarray may erase the root's attributes, but not an array's.
+            attributes = _zarr_attributes(path / ROW_ID) | _zarr_attributes(path)
             return {name: str(value) for name, value in attributes.items()}
         if suffix == ".nc":
             from xarray.backends import NetCDF4DataStore
@@ -170,6 +171,11 @@ def _names_in(path: Path) -> dict[str, str]:
     except (OSError, KeyError, RuntimeError, ValueError):
         pass
     return {}
+
+
+def _zarr_attributes(node: Path) -> dict[str, object]:
+    metadata = node / "zarr.json"
+    return json.loads(metadata.read_bytes()).get("attributes", {}) if metadata.exists() else {}
 
 
 def _matches(pattern: str, real_path: Path) -> bool:

@@ -1,6 +1,7 @@
 """The runner of every job. It finds what is new, has the job make the rows, and commits them."""
 
 import base64
+import os
 import time
 import warnings
 from collections.abc import Callable, Iterator
@@ -88,6 +89,8 @@ class Runner(ExitStack):
     def __init__(self, job: Job, output: PathLike, *, overwrite: bool = False) -> None:
         super().__init__()
         self.job = job
+        if Path(output).expanduser().is_symlink():  # a commit would replace the link itself
+            output = os.path.realpath(Path(output).expanduser())
         with protecting([*job.sources, *job.also_reads], overwrite=overwrite):
             check_result_path(output, job.suffixes, grows=True)
             self._afresh = may_overwrite()

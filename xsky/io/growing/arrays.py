@@ -1,11 +1,13 @@
 """NetCDF files and Zarr stores that grow along one dimension."""
 
+import shutil
 import warnings
 from abc import abstractmethod
-from contextlib import closing
+from collections.abc import Hashable
+from contextlib import ExitStack, closing
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -33,12 +35,27 @@ _MEANING = ("dtype", "units", "calendar", "_FillValue", "scale_factor", "add_off
 _TEXT = np.dtype(object, metadata={"element_type": str})
 
 
+class _Form(NamedTuple):
+    """How a variable is stored."""
+
+    dims: tuple[Hashable, ...]
+    encoding: dict[str, Any]
+    #: Whether a row that is not written reads as NaN, False or no text, and not as some number.
+    can_be_empty: bool
+
+    @classmethod
+    def of(cls, variable: xr.Variable) -> Self:
+        encoding = {key: variable.encoding[key] for key in _MEANING if key in variable.encoding}
+        can_be_empty = variable.dtype.kind in "bOUT" or "_FillValue" in encoding
+        return cls(variable.dims, encoding, can_be_empty)
+
+
 class _ArrayResult(Result):
     """What NetCDF and Zarr share."""
 
     _stored: xr.Dataset | None = None
-    #: The encoding of each variable along the dimension. It changes only with a rewrite.
-    _encodings: dict[str, dict[str, Any]] | None = None
+    #: The form of each variable along the dimension. It changes only with a rewrite.
+    _forms: dict[str, _Form] | None = None
 
     @abstractmethod
     def _open(self, *, committed: bool = False) -> xr.Dataset:
@@ -73,46 +90,49 @@ class _ArrayResult(Result):
 
     def _load(self) -> None:
         ds = self.stored()
-        self.made_with = str(ds.attrs.get(MADE_WITH, ""))
+        id_attrs = ds[ROW_ID].attrs if ROW_ID in ds else {}
+        self.made_with = str((id_attrs | ds.attrs).get(MADE_WITH, ""))
         if "time" in ds.variables and ds["time"].dims == (self.dim,):
             self.times = to_nanoseconds(ds["time"])
             ids = ds[ROW_ID].to_numpy() if ROW_ID in ds else [""] * len(self.times)
             self.ids = [str(text) for text in ids]
             self._last_rows = str(ds.attrs.get(LAST_ROWS, ""))
-        self._find_encodings()
+        self._find_forms()
         self._forget()
 
     def _to_stored(self, rows: xr.Dataset) -> xr.Dataset:
         return rows.assign_attrs({MADE_WITH: self.made_with})
 
-    def _find_encodings(self) -> dict[str, dict[str, Any]]:
-        if self._encodings is None:
-            self._encodings = {
-                str(name): {
-                    key: variable.encoding[key] for key in _MEANING if key in variable.encoding
-                }
+    def _find_forms(self) -> dict[str, _Form]:
+        if self._forms is None:
+            self._forms = {
+                str(name): _Form.of(variable)
                 for name, variable in self.stored().variables.items()
                 if self.dim in variable.dims
             }
-        return self._encodings
+        return self._forms
 
     def _can_write(self, rows: xr.Dataset) -> bool:
         if not self.exists:
             return False
-        encodings = self._find_encodings()
+        forms = self._find_forms()
+        lacking = forms.keys() - rows.variables.keys() if rows.data_vars else ()
+        if not all(forms[name].can_be_empty for name in lacking):
+            return False
         for name, variable in rows.variables.items():
             if self.dim not in variable.dims:
                 continue
-            if name not in encodings or variable.dims[0] != self.dim:
+            form = forms.get(str(name))
+            if form is None or form.dims != variable.dims or variable.dims[0] != self.dim:
                 return False
             if variable.dtype.kind in "Mm":  # xarray changes the unit if a time needs a finer one
                 unit = self._encode(str(name), variable).attrs["units"].split()[0]
-                if unit != encodings[str(name)]["units"].split()[0]:
+                if unit != form.encoding["units"].split()[0]:
                     return False
         return True
 
     def _encode(self, name: str, variable: xr.Variable) -> xr.Variable:
-        encoding = dict(self._find_encodings()[name])
+        encoding = dict(self._find_forms()[name].encoding)
         plain = xr.Variable(variable.dims, variable.to_numpy(), encoding=encoding)
         if variable.dtype.kind in "OUT":
             return plain
@@ -193,9 +213,15 @@ class NetcdfResult(_ArrayResult):
             with store.lock:  # HDF5 cannot be used by two threads at once
                 file.set_auto_maskandscale(False)
                 file.setncattr(LAST_ROWS, rows.attrs[LAST_ROWS])
+                new_rows = slice(len(file.dimensions[self.dim]), int(positions[-1]) + 1)
                 for name, values in encoded.items():
                     for target, source in _runs(positions):
                         file.variables[name][target] = values[source]
+                for name, form in self._find_forms().items():
+                    # NetCDF's own fill value would read as True.
+                    if name not in encoded and form.encoding.get("dtype") == "bool":
+                        index = [new_rows if dim == self.dim else slice(None) for dim in form.dims]
+                        file.variables[name][tuple(index)] = 0
 
     def _rewrite(self, rows: xr.Dataset) -> None:
         rows = self._prepared(rows, "chunksizes")
@@ -203,11 +229,16 @@ class NetcdfResult(_ArrayResult):
         with replacing(self._copy or self.path) as scratch:
             save(rows, scratch)
             self._forget()
-        self._encodings = None
+            if self.exists:
+                _copy_netcdf_groups(self.path, scratch)
+        self._forms = None
 
 
 class ZarrResult(_ArrayResult):
     """A Zarr store. What is written waits beside it until the commit."""
+
+    #: Adding a variable with xarray may erase the attributes. The next rewrite restores them.
+    _has_attributes = True
 
     def __init__(self, path: Path, dim: str, *, afresh: bool, in_time_order: bool) -> None:
         from xsky.io.growing.staging import StagedStore
@@ -220,9 +251,18 @@ class ZarrResult(_ArrayResult):
         super().close()
         self._store.recover()
 
+    def _can_write(self, rows: xr.Dataset) -> bool:
+        if not super()._can_write(rows):
+            return False
+        # A user may have saved text at a fixed length, which would cut longer text.
+        forms = [form for name, form in self._find_forms().items() if name in rows.variables]
+        has_fixed_text = any(np.dtype(form.encoding["dtype"]).kind in "SU" for form in forms)
+        return self._has_attributes and not has_fixed_text
+
     def _open(self, *, committed: bool = False) -> xr.Dataset:
         store: Any = self.path if committed else self._store
         ds = xr.open_dataset(store, engine="zarr", consolidated=False, cache=False)
+        self._has_attributes = MADE_WITH in ds.attrs
         return ds[sorted(ds.variables, key=str)]  # Zarr lists them in another order each time
 
     def _write(self, positions: Indices, rows: xr.Dataset) -> None:
@@ -245,13 +285,34 @@ class ZarrResult(_ArrayResult):
     def _rewrite(self, rows: xr.Dataset) -> None:
         with replacing(self.path) as scratch:
             save(self._prepared(rows, "chunks"), scratch)
+            if self.exists:
+                self._copy_other_entries(scratch)
         self._store.recover()
         self._forget()
-        self._encodings = None
+        self._forms = None
+
+    def _copy_other_entries(self, store: Path) -> None:
+        """Copy the groups and files that a user has put in the store."""
+        own = {"zarr.json", *self.stored().variables}
+        others = [entry for entry in self.path.iterdir() if entry.name not in own]
+        for entry in others:
+            (shutil.copytree if entry.is_dir() else shutil.copy2)(entry, store / entry.name)
+        if others:
+            consolidate(store)
 
     def _publish(self) -> None:
         consolidate(self._store)
         self._store.publish()
+
+
+def _copy_netcdf_groups(source: Path, target: Path) -> None:
+    """Copy the groups that a user has put in a file."""
+    groups = xr.open_groups(source, engine="netcdf4", decode_cf=False)
+    with ExitStack() as stack:
+        for group in groups.values():
+            stack.enter_context(group)
+        for name in sorted(groups.keys() - {"/"}):
+            groups[name].to_netcdf(target, mode="a", group=name, engine="netcdf4")
 
 
 def _runs(positions: Indices) -> list[tuple[slice, slice]]:

@@ -22,6 +22,8 @@ from xsky.io.growing.rows import SEPARATOR, RowId, is_table
 NO_ROW = -1
 #: The attribute of NetCDF and Zarr that names the last rows that were written.
 LAST_ROWS = "last_rows"
+#: What a row has of a variable that it lacks, for the kinds of data type that have no NaN.
+_EMPTY: dict[str, str | bool] = {"O": "", "U": "", "T": "", "b": False}
 
 
 class Result(ABC):
@@ -236,7 +238,8 @@ class Result(ABC):
             f"{text}{SEPARATOR}{link}" if text and link else text
             for text, link in zip(ids, links, strict=True)
         ]
-        row_ids = xr.Variable(self.dim, np.array(ids, object), {"long_name": "id of the row"})
+        attrs = {"long_name": "id of the row", MADE_WITH: self.made_with}
+        row_ids = xr.Variable(self.dim, np.array(ids, object), attrs)
         return rows.assign_coords({ROW_ID: row_ids}).assign_attrs({LAST_ROWS: last})
 
     def _working_copy(self) -> Path:
@@ -259,11 +262,11 @@ class Result(ABC):
             return parts[0]
         coords = {name for part in parts for name in part.coords}
         parts = [part.reset_coords() for part in parts]
-        text_variables = {
-            name: ""
+        empty_values = {
+            name: _EMPTY[variable.dtype.kind]
             for part in parts
             for name, variable in part.variables.items()
-            if variable.dtype.kind in "OUT"
+            if variable.dtype.kind in _EMPTY
         }
         joined = xr.concat(
             parts,
@@ -272,13 +275,13 @@ class Result(ABC):
             coords="minimal",
             compat="override",
             join="override",
-            fill_value=text_variables,
+            fill_value=empty_values,
         )
         for name, variable in joined.variables.items():
             original = next(part.variables[name] for part in parts if name in part.variables)
             if variable.dtype != original.dtype:  # whole numbers that have gained NaN
                 variable.encoding = {}
-        joined.attrs[MADE_WITH] = self.made_with
+        joined.attrs = parts[-1].attrs | joined.attrs | {MADE_WITH: self.made_with}
         return joined.set_coords(coords)
 
     def _with_user_variables(self, rows: xr.Dataset, replaced: Indices) -> xr.Dataset:
@@ -287,7 +290,7 @@ class Result(ABC):
         is_replacing = xr.Variable(self.dim, replaced != NO_ROW)
         for name, variable in old.variables.items():
             if name not in rows.variables and self.dim in variable.dims:
-                empty = "" if variable.dtype.kind in "OUT" else np.nan
+                empty = _EMPTY.get(variable.dtype.kind, np.nan)
                 kept = variable if is_replacing.all() else variable.where(is_replacing, empty)
                 rows = rows.assign({name: kept})
         return rows
