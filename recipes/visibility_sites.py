@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import xarray as xr
+from visibility_labels import read_labels
 
 import xsky
 from xsky.cli.visibility_summary import write_figure
@@ -40,34 +41,24 @@ class Site:
     hold_out: str = "auto"
 
 
-def data_folder(name):
-    return xsky.fetch_dataset(name, needs=("labels.csv",))
-
-
 def open_site(name):
     """Open "highway", "debilt", "vancouver", "airport-split" or "airport-blocks"."""
     place, _, division = name.partition("-")
-    folder = data_folder(place)
-    table = pd.read_csv(folder / "labels.csv")
-    times = pd.to_datetime(table.iloc[:, 1], utc=True).dt.tz_localize(None).to_numpy("M8[ns]")
+    folder, table = xsky.fetch_dataset(place), read_labels(place)
+    times = table.time.to_numpy("M8[ns]")
     if place == "airport":  # its pictures are numbered, and the table has their times
         frames = xsky.open_camera(folder / "frames", start=times[0], frame_rate=1)
         frames = frames.assign_coords(time=times)
     else:
-        frames = xsky.open_camera(folder / "frames", camera=CAMERAS.get(place))
-    if place == "vancouver":  # one of its frames has no row in the table
-        frames = frames.sel(time=times)
-    metres = table.iloc[:, 2].clip(lower=LOWEST_LABEL).to_numpy(float)
+        frames = xsky.open_camera(folder / "frames", camera=CAMERAS.get(place)).sel(time=times)
+    metres = table.metres.clip(lower=LOWEST_LABEL).to_numpy(float)
     observed = xr.DataArray(metres, frames.time.coords)
-    if place == "vancouver":
-        months = frames.time.to_index().tz_localize("UTC").tz_convert("America/Vancouver").month
-        return Site(frames, observed, months.to_numpy(), tuple(months.unique()))
     if division == "split":
-        return Site(frames, observed, table["split"].to_numpy(), ("test",), "random")
+        return Site(frames, observed, table.fold.to_numpy(), ("test",), "random")
     if division == "blocks":
         folds = (times - times[0].astype("M8[D]")) // np.timedelta64(30, "m") % 5
         return Site(frames, observed, folds, tuple(range(5)), "30min")
-    return Site(frames, observed, table["fold"].to_numpy(), tuple(np.unique(table["fold"])))
+    return Site(frames, observed, table.fold.to_numpy(), tuple(np.unique(table.fold)))
 
 
 def all_labels(_frames, observed):

@@ -5,7 +5,8 @@ import warnings
 
 import numpy as np
 import pandas as pd
-from visibility_sites import DEBILT, cross_validate, data_folder, open_site, scores
+from visibility_labels import own_table
+from visibility_sites import DEBILT, cross_validate, open_site, scores
 
 import xsky
 
@@ -59,9 +60,8 @@ def main():
     shown = ["log_error", "fog_accuracy", "coverage", "flagged", "frames"]
     print(pd.DataFrame(rows).T[shown].round(3).to_string())
 
-    folder = data_folder("twente-faults")
-    faults = xsky.open_camera(folder).sky.visibility().compute()
-    seen = pd.read_csv(folder / "labels.csv", parse_dates=["time_utc"], index_col="time_utc").seen
+    faults = xsky.open_camera(xsky.fetch_dataset("twente-faults")).sky.visibility().compute()
+    seen = own_table("twente-faults").set_index("time").seen
     flags = [xsky.visibility.Quality(int(flag)).name for flag in faults.quality_flag]
     print(seen[faults.time].fillna("").to_frame().assign(flag=flags).value_counts().to_string())
 
