@@ -5,11 +5,13 @@ import xarray as xr
 from scipy import ndimage
 
 import xsky
+from xsky.camera.source import ArrayFrame
 from xsky.simulate.fog import fog_frames
 from xsky.visibility import Quality, fit, score
-from xsky.visibility.methods.regression import contrast
+from xsky.visibility.methods.regression import RegressionMethod, contrast
 from xsky.visibility.methods.strips import is_night, strip_histograms
 from xsky.visibility.methods.uresnet import ExtinctionNet
+from xsky.visibility.view import View
 
 QUICK = {
     "tiles": {},
@@ -49,7 +51,7 @@ def test_nothing_under_a_mask_matters_even_after_saving(days, meter, method, tmp
         ("regression", {}),
         ("regression", {"regions": [(0, 10, 64, 40), (64, 10, 128, 40)]}),
         ("strips", {"epochs": 4, "max_frames": 30, "batch_size": 3}),
-        ("uresnet", {"epochs": 6, "size": 16, "batch_size": 8}),
+        ("uresnet", {"epochs": 8, "size": 16, "batch_size": 8}),
     ],
 )
 def test_each_method_halves_the_error_of_a_constant(days, meter, method, options):
@@ -73,6 +75,14 @@ def test_contrast_is_the_mean_squared_difference_from_eight_neighbours():
     grey = np.random.default_rng(0).integers(256, size=(9, 11), dtype="u1")
     expected = ndimage.generic_filter(grey * 1.0, lambda v: ((v - v[4]) ** 2).sum() / 8, 3)
     np.testing.assert_allclose(contrast(grey)[1:-1, 1:-1], expected[1:-1, 1:-1])
+
+
+@pytest.mark.parametrize("shape", [(16, 17), (101, 250)])
+def test_a_fitted_regression_measures_its_own_tiles_as_the_fit_did(shape):
+    frame = ArrayFrame(np.random.default_rng(0).integers(256, size=(*shape, 3), dtype="u1"))
+    view, method = View(np.arange(shape[1]), np.arange(shape[0])), RegressionMethod()
+    chosen = method.extractor({"regions": np.arange(144)})(view, frame, None)
+    np.testing.assert_allclose(chosen, method.extract(view, frame, None), rtol=1e-5)
 
 
 def test_strip_histograms_count_each_strips_pixels():

@@ -15,7 +15,7 @@ from xsky.learning.model import Model, part
 from xsky.visibility.detail import Detail
 from xsky.visibility.lamplight import Lamplight
 from xsky.visibility.landmarks import Koschmieder, LandmarkWindows
-from xsky.visibility.methods import Method, Predictor, create_method
+from xsky.visibility.methods import Extractor, Method, Predictor, create_method
 from xsky.visibility.quality import QUALITY_GRID, Quality, signature
 from xsky.visibility.scene import Scene
 from xsky.visibility.view import View, shrink
@@ -99,7 +99,7 @@ def reduce_frames(
 
 def _read_with_model(frame: Frame, reader: Reader, model: Model) -> Floats:
     """Run the model on a frame that has no fault. The interval needs smoothing first, so waits."""
-    method, predict = model.built(load_method)
+    method, extract, predict = model.built(load_method)
     frame = method.decoded(frame)
     thumbnail = reader.view.grey(frame)
     detail = Detail(thumbnail)
@@ -109,7 +109,7 @@ def _read_with_model(frame: Frame, reader: Reader, model: Model) -> Floats:
     if flag & ~_FAULTS_OF_COMPARISON:
         return _reading(thumbnail, flag, clarity)
 
-    prediction = predict(method.extract(reader.view, frame, detail))
+    prediction = predict(extract(reader.view, frame, detail))
     if np.isnan(prediction.log_visibility):
         # The light is new to the model, so a comparison with its scene says nothing.
         return _reading(thumbnail, Quality.UNFAMILIAR, clarity)
@@ -157,7 +157,8 @@ def _reduce_frame(view: View, landmarks: LandmarkWindows | None, frame: Frame) -
     return ReducedFrame(thumbnail, landmarks.contrasts(grey))
 
 
-def load_method(model: Model) -> tuple[Method, Predictor]:
-    """Give a model's method and its fitted function. Call this through `Model.built`."""
+def load_method(model: Model) -> tuple[Method, Extractor, Predictor]:
+    """Give a model's method and its fitted functions. Call this through `Model.built`."""
     method = create_method(model.method, model.preprocessing["options"])
-    return method, method.predictor(part("method", model.arrays))
+    arrays = part("method", model.arrays)
+    return method, method.extractor(arrays), method.predictor(arrays)

@@ -300,7 +300,7 @@ def _complete_block(
     if model:
         errors = model.built(_transfer_errors if transfer else _held_out_errors)
         unsmoothed = readings[good, readers.VISIBILITY]
-        method, _ = model.built(readers.load_method)
+        method, _, _ = model.built(readers.load_method)
         smoothed = method.averaging.smooth(np.log(unsmoothed), times[good], memory)
         estimates = errors.look_up(smoothed, readings[good, readers.SPREAD])
         # The mean shows a sudden fog late, so the interval extends down to the frame's own value.

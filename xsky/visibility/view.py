@@ -215,11 +215,11 @@ def tile_means(values: Floats, tiles: tuple[int, int]) -> Floats:
     """
     height, width = values.shape[-2:]
     rows, columns = tiles
-    return np.asarray(_tile_weights(rows, height) @ values @ _tile_weights(columns, width).T)
+    return np.asarray(tile_weights(rows, height) @ values @ tile_weights(columns, width).T)
 
 
 @lru_cache(maxsize=64)
-def _tile_weights(tile_count: int, pixel_count: int) -> NDArray[np.float32]:
+def tile_weights(tile_count: int, pixel_count: int) -> NDArray[np.float32]:
     """Give each pixel's weight in each tile, along one axis. A pixel on a border is shared."""
     edges = np.linspace(0, pixel_count, tile_count + 1)[:, None]
     fraction_before_edge = np.clip(edges - np.arange(pixel_count), 0, 1)

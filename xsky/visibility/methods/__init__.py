@@ -48,6 +48,8 @@ class Prediction(NamedTuple):
     spread: float = 0.0
 
 
+#: Reduces a frame to a method's input.
+Extractor = Callable[[View, Frame, Detail], NDArray[Any]]
 #: Takes what `Method.extract` gave for one frame.
 Predictor = Callable[[NDArray[Any]], Prediction]
 
@@ -120,6 +122,10 @@ class Method(ABC):
     @abstractmethod
     def extract(self, view: View, frame: Frame, detail: Detail) -> NDArray[Any]:
         """Reduce a frame to the method's input."""
+
+    def extractor(self, arrays: Arrays) -> Extractor:
+        """Give `extract` for a fitted model. It may leave out what that model never reads."""
+        return self.extract
 
     @abstractmethod
     def fit(self, examples: Examples) -> Fitted:

@@ -1,5 +1,6 @@
 """The method of Tang et al.: a quadratic in a frame's saturation and its regions' contrast."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
@@ -13,8 +14,8 @@ from xsky.core.errors import XskyError
 from xsky.core.types import Floats, Indices, Pixels
 from xsky.learning.model import Arrays
 from xsky.visibility.detail import Detail
-from xsky.visibility.methods import Examples, Fitted, Method, Prediction, Predictor
-from xsky.visibility.view import View, tile_means
+from xsky.visibility.methods import Examples, Extractor, Fitted, Method, Prediction, Predictor
+from xsky.visibility.view import View, Window, tile_means, tile_weights
 
 _REGION_COUNT = 8  # as in the paper
 _CANDIDATE_GRID = (12, 12)  # the tiles from which regions are chosen; a rule of thumb
@@ -42,17 +43,30 @@ class RegressionMethod(Method):
     def extract(self, view: View, frame: Frame, detail: Detail) -> Floats:
         """Give the saturation, followed by the contrast of each region or candidate tile."""
         rgb = view.rgb(frame)
-        pixel_contrast = contrast(np.asarray(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)))
         features = [saturation(rgb)]
         if not self.regions:
+            pixel_contrast = contrast(np.asarray(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)))
             features.extend(tile_means(pixel_contrast, _CANDIDATE_GRID).ravel().tolist())
             return np.array(features)
         for box in self.regions:
             window = view.window(tuple(box))
             if window is None:
                 raise XskyError(f"Region {box} is outside the picture, or masked. Move it.")
-            features.append(pixel_contrast[window].mean())
+            features.append(_window_contrast(rgb, window).mean())
         return np.array(features)
+
+    def extractor(self, arrays: Arrays) -> Extractor:
+        """Measure only the eight tiles that the fit chose. The others get NaN."""
+        if self.regions:
+            return self.extract
+
+        def extract(view: View, frame: Frame, _: Detail) -> Floats:
+            rgb = view.rgb(frame)
+            contrasts = np.full(math.prod(_CANDIDATE_GRID), np.nan)
+            contrasts[arrays["regions"]] = [_tile_contrast(rgb, tile) for tile in arrays["regions"]]
+            return np.r_[saturation(rgb), contrasts]
+
+        return extract
 
     def fit(self, examples: Examples) -> Fitted:
         """Fit by least squares: once without each fold for the errors, and once to everything."""
@@ -132,6 +146,30 @@ def contrast(grey: Pixels) -> Floats:
         band = squares / 8 + level * cv2.addWeighted(level, 9 / 8, sums, -2 / 8, 0)
         result[start:stop] = band[rows_above : rows_above + _ROWS_PER_BAND]
     return result
+
+
+def _window_contrast(rgb: Pixels, window: Window) -> Floats:
+    """Give the `contrast` within a window, reading only it and its neighbouring pixels."""
+    rows, columns = window
+    top, left = max(rows.start - 1, 0), max(columns.start - 1, 0)
+    grey = cv2.cvtColor(rgb[top : rows.stop + 1, left : columns.stop + 1], cv2.COLOR_RGB2GRAY)
+    padded = contrast(np.asarray(grey))
+    return padded[rows.start - top : rows.stop - top, columns.start - left : columns.stop - left]
+
+
+def _tile_contrast(rgb: Pixels, tile: int) -> float:
+    """Give the mean `contrast` of one candidate tile. They are numbered row by row."""
+    row_count, column_count = _CANDIDATE_GRID
+    row, column = divmod(tile, column_count)
+    down = tile_weights(row_count, rgb.shape[0])[row]
+    across = tile_weights(column_count, rgb.shape[1])[column]
+    rows, columns = _nonzero_slice(down), _nonzero_slice(across)
+    return float(down[rows] @ _window_contrast(rgb, (rows, columns)) @ across[columns])
+
+
+def _nonzero_slice(weights: Floats) -> slice:
+    nonzero = np.flatnonzero(weights)
+    return slice(nonzero[0], nonzero[-1] + 1)
 
 
 def _choose_regions(contrasts: Floats, observed: Floats) -> Indices:

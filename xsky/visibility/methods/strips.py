@@ -20,6 +20,7 @@ from xsky.core.types import Floats, Indices, Pixels, Positions
 from xsky.learning.loop import Learner, choose_device, predict, restore, weights
 from xsky.learning.model import Arrays, part, prefixed
 from xsky.learning.splits import validation_fold
+from xsky.parallel.jit import compiled
 from xsky.visibility.detail import Detail
 from xsky.visibility.methods import Examples, Fitted, Prediction, Predictor
 from xsky.visibility.methods.network import NetworkMethod
@@ -188,7 +189,6 @@ def strip_histograms(rgb: Pixels) -> Pixels:
 def _band_histograms(rgb: Pixels, edges: Indices) -> Pixels:
     """Give the histograms of the strips that lie between the rows `edges`."""
     top, bottom = edges[0], edges[-1]
-    strip_count = len(edges) - 1
     pixels_per_strip = np.diff(edges) * rgb.shape[1]
 
     rows_above = min(top, 1)  # the gradient needs one more row on each side
@@ -198,16 +198,24 @@ def _band_histograms(rgb: Pixels, edges: Indices) -> Pixels:
     gradient = cv2.addWeighted(across, 0.5, down, 0.5, 0)[rows_above : rows_above + bottom - top]
     hsv = cv2.cvtColor(rgb[top:bottom], cv2.COLOR_RGB2HSV)
 
-    # A joint histogram of strip number and level counts all the strips in one call.
-    strip_numbers = np.arange(strip_count, dtype=np.uint8).repeat(pixels_per_strip)
-    images = [strip_numbers.reshape(gradient.shape), gradient, hsv]
-    counts = [
-        cv2.calcHist(images, [0, channel], None, [strip_count, 256], [0, strip_count, 0, 256])
-        for channel in (1, 3, 4)  # gradient, saturation and value; channel 2 is hue
-    ]
-    stacked = np.stack(counts, axis=-1).reshape(strip_count, 256, 3)
-    shares = stacked / pixels_per_strip.astype(np.float32)[:, None, None]
+    counts = np.zeros((len(pixels_per_strip), 256, 3), np.int32)
+    _count_levels(gradient, hsv, edges - top, counts)
+    shares = counts.astype(np.float32) / pixels_per_strip.astype(np.float32)[:, None, None]
     return np.asarray(255 * np.sqrt(shares) + 0.5, np.uint8)
+
+
+@compiled
+def _count_levels(
+    gradient: NDArray[Any], hsv: NDArray[Any], edges: Indices, counts: NDArray[np.int32]
+) -> None:
+    """Add each pixel's gradient, saturation and value to its strip's `counts`, in one pass."""
+    for strip in range(len(counts)):
+        histograms = counts[strip]
+        for row in range(edges[strip], edges[strip + 1]):
+            for column in range(gradient.shape[1]):
+                histograms[gradient[row, column], 0] += 1
+                histograms[hsv[row, column, 1], 1] += 1
+                histograms[hsv[row, column, 2], 2] += 1
 
 
 def swap_rows(histograms: Pixels, copy: int) -> Pixels:
