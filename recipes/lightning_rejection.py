@@ -5,6 +5,9 @@
 Whole clips are held out. The clips of both sets are dealt into five folds, and each fold is judged
 by a model that was fitted to the other folds and to simulated scenes. Candidates are kept in
 FOLDER, so that a second run only trains.
+
+The screen lets almost nothing through from the clips without lightning. So the networks are also
+shown every frame of those clips, with no screen, as the paper's are.
 """
 
 import argparse
@@ -13,20 +16,30 @@ import warnings
 from collections.abc import Callable
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 import xsky
+from xsky.camera.frames import map_frames
 from xsky.learning.splits import FOLDS
+from xsky.lightning.detect.inspection import COMPOSITE_SIZE
 from xsky.lightning.detect.rejection import RULES_BEFORE_MODEL
+from xsky.lightning.learned.backbone import load_backbone
 from xsky.lightning.learned.fitting import DEFAULT_BACKBONE
-from xsky.lightning.learned.prediction import kept_rules, stage_probabilities
+from xsky.lightning.learned.prediction import (
+    kept_rules,
+    network_inputs,
+    run_heads,
+    stage_probabilities,
+)
 from xsky.lightning.learned.scoring import reaches_model
 from xsky.simulate.trials import simulated_candidates
 
 CLIPS = runpy.run_path(str(Path(__file__).with_name("lightning_clips.py")))
 TEST_SEED = 5000  # of the simulated scenes that are only scored on
+PLAIN_FRAME_STEP = 20  # one plain frame in this many is trained on
 
 
 def cached(path: Path, make: Callable[[], xr.Dataset]) -> xr.Dataset:
@@ -56,6 +69,37 @@ def real_candidates() -> xr.Dataset:
     return xr.concat(parts, "event")
 
 
+def composites_of(path: Path) -> np.ndarray:
+    """Give the composite of every frame of a clip. Each end stands in for its missing neighbour."""
+    shape = COMPOSITE_SIZE, COMPOSITE_SIZE
+
+    def shrink(frame):
+        return cv2.resize(frame.grey(), shape, interpolation=cv2.INTER_AREA)
+
+    greys = map_frames(shrink, xsky.open_camera(path).image, shape=shape, dtype=np.uint8).compute()
+    padded = np.concatenate([greys[:1], greys, greys[-1:]])
+    return np.stack([padded[:-2], greys, padded[2:]], axis=-1)
+
+
+def plain_frames(clips: pd.DataFrame, flashes: pd.DataFrame) -> xr.Dataset:
+    """Give a sample of the frames that are far from any flash, as candidates labelled 0."""
+    composites, sources = [], []
+    for clip in clips[clips.content != "look-alike"].itertuples():
+        labels = flashes[flashes["clip"] == clip.clip]
+        is_near_flash = CLIPS["frames_inside"](labels, clip.frames, CLIPS["STRAY_FRAMES"])
+        positions = np.flatnonzero(~is_near_flash)[::PLAIN_FRAME_STEP]
+        composites.append(composites_of(clip.path)[positions])
+        sources += [clip.clip] * len(positions)
+    return xr.Dataset(
+        {
+            "composite": (("event", "y", "x", "band"), np.concatenate(composites)),
+            "label": ("event", np.zeros(len(sources))),
+            "objection": ("event", np.full(len(sources), "")),
+            "source": ("event", sources),
+        }
+    )
+
+
 def decisions(model: xsky.Model, candidates: xr.Dataset) -> list[np.ndarray]:
     """Mark what the networks keep: with the fewest rules, and with all that the model keeps."""
     probabilities = stage_probabilities(model, candidates.composite).second
@@ -63,6 +107,32 @@ def decisions(model: xsky.Model, candidates: xr.Dataset) -> list[np.ndarray]:
     objections = candidates.objection.values
     rule_sets = RULES_BEFORE_MODEL, kept_rules(model)
     return [passes & reaches_model(objections, rules) for rules in rule_sets]
+
+
+def count_flagged_frames(path: Path, models: dict[str, xsky.Model]) -> dict[str, int]:
+    """Count a clip's frames that each model calls lightning. The models share one backbone."""
+    first_model = next(iter(models.values()))
+    backbone = load_backbone(first_model)
+    batches = network_inputs(composites_of(path), first_model.preprocessing)
+    features = np.concatenate([backbone.describe(pictures) for pictures in batches])
+    counts = {"frames": len(features)}
+    for name, model in models.items():
+        first_threshold, second_threshold = model.preprocessing["thresholds"]
+        probabilities = run_heads(model.arrays, features, first_threshold).second
+        counts[name] = int((probabilities >= second_threshold).sum())
+    return counts
+
+
+def show_scores(candidates: xr.Dataset, stages: dict[str, np.ndarray]) -> None:
+    """Score the candidates that each stage keeps, on each set of clips."""
+    rows = {}
+    for name in CLIPS["SETS"]:
+        clips, flashes = CLIPS["read_labels"](name)
+        for stage, kept in stages.items():
+            events = candidates.drop_vars("composite").isel(event=kept)
+            by_clip = {clip: events.isel(event=events.source == clip) for clip in clips["clip"]}
+            rows[name, stage] = CLIPS["describe"](CLIPS["count"](by_clip, clips, flashes))
+    print(pd.DataFrame(rows).T.to_string(), flush=True)
 
 
 def main() -> None:
@@ -73,35 +143,48 @@ def main() -> None:
     args = parser.parse_args()
     warnings.filterwarnings("ignore", "The model is worse")  # the tables below say so
 
+    clips, flashes = map(pd.concat, zip(*map(CLIPS["read_labels"], CLIPS["SETS"]), strict=True))
+    clips = clips.sort_values(["content", "clip"])  # so that every fold gets clips of each kind
+    clips["fold"] = np.arange(len(clips)) % FOLDS
     real = cached(args.folder / "real.nc", real_candidates)
+    plain = cached(args.folder / "plain.nc", lambda: plain_frames(clips, flashes))
     simulated = cached(
         args.folder / f"training_{args.scenes}.nc", lambda: simulated_candidates(args.scenes)
     )
-    _, clip_numbers = np.unique(real.source, return_inverse=True)
-    folds = clip_numbers % FOLDS
-    is_kept_by_model = np.zeros((2, len(folds)), bool)
-    for fold in range(FOLDS):
-        training = real.isel(event=folds != fold)
-        model = xsky.lightning.fit(training, simulated=simulated, backbone=args.backbone)
-        is_kept_by_model[:, folds == fold] = decisions(model, real.isel(event=folds == fold))
+    simulated = simulated.reset_coords()[list(plain.data_vars)]
 
     stages = {
-        "screen alone": np.ones(len(folds), bool),
+        "screen alone": np.ones(real.sizes["event"], bool),
         "rules": real.objection.values == "",
-        "networks alone": is_kept_by_model[0],
-        "learned": is_kept_by_model[1],
     }
-    rows = {}
-    for name in CLIPS["SETS"]:
-        clips, flashes = CLIPS["read_labels"](name)
-        for stage, kept in stages.items():
-            events = real.drop_vars("composite").isel(event=kept)
-            by_clip = {clip: events.isel(event=events.source == clip) for clip in clips["clip"]}
-            rows[name, stage] = CLIPS["describe"](CLIPS["count"](by_clip, clips, flashes))
-    print(pd.DataFrame(rows).T.to_string(), flush=True)
+    flagged_counts = {}
+    for _, held_out in clips.groupby("fold"):
+        is_held_out = real.source.isin(held_out["clip"].to_numpy()).values
+        other_plain = plain.isel(event=~plain.source.isin(held_out["clip"].to_numpy()).values)
+        extra_examples = {
+            "candidates": simulated,
+            "plain frames too": xr.concat([simulated, other_plain], "event"),
+        }
+        training = real.isel(event=~is_held_out)
+        models = {
+            name: xsky.lightning.fit(training, simulated=extra, backbone=args.backbone)
+            for name, extra in extra_examples.items()
+        }
+        for name, model in models.items():
+            decided = decisions(model, real.isel(event=is_held_out))
+            for stage, kept in zip(("networks alone", "learned"), decided, strict=True):
+                key = f"{stage}, from {name}"
+                stages.setdefault(key, np.zeros(real.sizes["event"], bool))[is_held_out] = kept
+        for clip in held_out[held_out.content == "none"].itertuples():
+            flagged_counts[clip.clip] = count_flagged_frames(clip.path, models)
+    show_scores(real, stages)
+
+    flagged = pd.DataFrame(flagged_counts).T
+    flagged.loc["all"] = flagged.sum()
+    print(f"With no screen, the frames that the networks flag, by their training:\n{flagged}")
 
     test = cached(args.folder / "test.nc", lambda: simulated_candidates(4, seed=TEST_SEED))
-    scores = xsky.lightning.score(test, model).drop_dims("threshold")
+    scores = xsky.lightning.score(test, models["candidates"]).drop_dims("threshold")
     print(f"The last fold's model, on {test.sizes['event']} candidates of other simulated scenes:")
     print(scores.to_dataframe().round(2).T.to_string())
 
