@@ -182,6 +182,8 @@ class Column:
 
     @cached_property
     def _encoded(self) -> Any:
+        if not len(self.stored):  # Arrow cannot combine no chunks of encoded numbers or times
+            return pc.dictionary_encode(pa.array([], self.cells.type))
         encoded = self.stored if self.is_encoded else pc.dictionary_encode(self.stored)
         return encoded.chunk(0) if encoded.num_chunks == 1 else encoded.combine_chunks()
 
@@ -209,6 +211,20 @@ class Column:
     def sample(self) -> list[str]:
         """The start of `distinct`, at a cost that does not grow with the table."""
         return self._texts(pc.unique(decoded(self.stored[:SAMPLE_ROWS])))
+
+    def first_such(self, is_wanted: Callable[[str], bool]) -> list[str]:
+        """Return the first distinct cells that are wanted, however far down the table they begin.
+
+        The first station of a file may lack a sensor, so `sample` may show nothing of a column.
+        """
+        found = list(filter(is_wanted, self.sample))
+        if found:
+            return found
+        for part in self.table.parts():
+            found = list(islice(filter(is_wanted, part.column(self.index).distinct), SAMPLE_ROWS))
+            if found:
+                break
+        return found
 
     def plain_numbers(self) -> NDArray[np.float64] | None:
         """Convert the cells at once, if all are plain numbers or empty."""

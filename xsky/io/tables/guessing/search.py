@@ -1,12 +1,19 @@
 """Searching the columns that have no role yet."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 
-from xsky.io.tables.cells import is_blank
+import numpy as np
+from numpy.typing import NDArray
+
+from xsky.io.tables.cells import is_blank, parse_number
 from xsky.io.tables.description import Description, Field
 from xsky.io.tables.headings import tidy
 from xsky.io.tables.parsing import read_facts
+from xsky.io.tables.table import Column
+
+#: How many distinct cells show what a column holds.
+_MAX_SAMPLE = 200
 
 
 def headed(description: Description, pattern: str) -> list[int]:
@@ -49,17 +56,31 @@ def guess_from_title(description: Description, role: str, patterns: Sequence[str
 
 def sample(description: Description, index: int) -> list[str]:
     """Return a column's first distinct cells that are not blank."""
-    texts = description.table.column(index).sample[:200]
-    return [tidy(text) for text in texts if not is_blank(text)]
+    return list(_first_cells(description, index))
 
 
 def holds(description: Description, index: int, pattern: str) -> bool:
     """Say whether a column has cells, and its first ones all match a regular expression."""
-    texts = description.table.column(index).sample[:200]
-    filled = (text for text in texts if not is_blank(text))
     is_any = False
-    for text in filled:
-        if not re.fullmatch(pattern, tidy(text), re.IGNORECASE):
+    for text in _first_cells(description, index):
+        if not re.fullmatch(pattern, text, re.IGNORECASE):
             return False
         is_any = True
     return is_any
+
+
+def first_numbers(column: Column, is_wanted: Callable[[float], bool]) -> NDArray[np.float64]:
+    """Return a column's first distinct numbers that are wanted, wherever they begin."""
+
+    def number(text: str) -> float:
+        return parse_number(text.replace(",", ".")).value
+
+    texts = column.first_such(lambda text: is_wanted(number(text)))
+    return np.array([number(text) for text in texts])
+
+
+def _first_cells(description: Description, index: int) -> Iterator[str]:
+    column = description.table.column(index)
+    has_early_cells = not all(map(is_blank, column.sample))
+    texts = column.sample if has_early_cells else column.distinct
+    return (tidy(text) for text in texts[:_MAX_SAMPLE] if not is_blank(text))

@@ -10,7 +10,7 @@ from xsky.core.errors import FileError
 from xsky.core.units import find_conversion
 from xsky.io.tables import cells
 from xsky.io.tables.description import Description
-from xsky.io.tables.guessing.search import guess_role, headed, holds, sample
+from xsky.io.tables.guessing.search import first_numbers, guess_role, headed, holds, sample
 from xsky.io.tables.table import Column
 
 # Regular expressions for `Heading.name`. Each tuple is in order of preference.
@@ -60,7 +60,7 @@ def guess_stroke_values(description: Description) -> None:
     guess_role(description, "in_cloud", _CLOUD)
     guess_role(description, "location_error", _ERROR)
     for index in description.unused():
-        if "in_cloud" not in description and holds(description, index, f"{IN_CLOUD}|{TO_GROUND}"):
+        if "in_cloud" not in description and _holds_kinds(description, index):
             description.assign("in_cloud", index)
     current = description.column("peak_current")
     if current is None:
@@ -72,11 +72,12 @@ def guess_stroke_values(description: Description) -> None:
                 )
         return
 
-    is_signed = any(re.match(r"[-−(]\d|.*\d-$", text) for text in current.sample)
+    currents = current.first_such(lambda text: not cells.is_blank(text))
+    is_signed = any(re.match(r"[-−(]\d|.*\d-$", text) for text in currents)
     if is_signed or "polarity" in description:
         return
     for index in range(len(table.headings)):
-        texts = [text for text in table.column(index).sample if text]
+        texts = table.column(index).first_such(bool)  # here "-" is not a blank
         are_signs = all(re.fullmatch(f"{POSITIVE}|{NEGATIVE}", text.casefold()) for text in texts)
         has_sign_words = any(
             re.search("[-−+]$|^[正负]|^[-+]?cg|^pos|^neg", text.casefold()) for text in texts
@@ -98,6 +99,15 @@ def guess_stroke_values(description: Description) -> None:
     for index in headed(description, "(is)?(neg|negative|positive)") + like_signs:
         cause = f"column {table.labels[index]!r} may give the sign of the current"
         raise description.unclear(cause, {"polarity": table.labels[index]}, ignore=index)
+
+
+def _holds_kinds(description: Description, index: int) -> bool:
+    """Say whether a column has only kinds of stroke, or both kinds among other words."""
+    texts = [text.casefold() for text in sample(description, index)]
+    has_both = all(
+        any(re.fullmatch(kind, text) for text in texts) for kind in (IN_CLOUD, TO_GROUND)
+    )
+    return has_both or holds(description, index, f"{IN_CLOUD}|{TO_GROUND}")
 
 
 def guess_stroke_units(description: Description) -> None:
@@ -126,7 +136,8 @@ def guess_stroke_units(description: Description) -> None:
     sizes = _sizes(current)
     median = _median(sizes)
     highest = _MAX_MEDIAN_OF_MANY if len(sizes) >= _MANY_CURRENTS else _MAX_MEDIAN_KILOAMPERES
-    has_thousands_marks = any(re.search(_THOUSANDS, text) for text in current.sample)
+    currents = current.first_such(lambda text: not cells.is_blank(text))
+    has_thousands_marks = any(re.search(_THOUSANDS, text) for text in currents)
     if item.unit or has_thousands_marks or highest < median < _MIN_MEDIAN_AMPERES:
         cause = f"neither the heading nor the values of {current.heading.text!r} show a known unit"
         raise FileError(current.path, cause, "Give units='kA', units='A' or units='0.1kA'.")
@@ -136,8 +147,11 @@ def guess_stroke_units(description: Description) -> None:
 
 def _sizes(column: Column) -> NDArray[np.float64]:
     """Return the sizes of a column's first distinct numbers, without codes for missing."""
-    sizes = np.abs([cells.parse_number(text.replace(",", ".")).value for text in column.sample])
-    return np.asarray(sizes[(sizes > 0) & ~np.isin(sizes, MISSING_KILOAMPERES)])
+    return np.abs(first_numbers(column, _is_measured))
+
+
+def _is_measured(number: float) -> bool:
+    return abs(number) > 0 and abs(number) not in MISSING_KILOAMPERES
 
 
 def _median(sizes: NDArray[np.float64]) -> float:

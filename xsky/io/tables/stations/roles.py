@@ -9,7 +9,6 @@ import numpy as np
 from xsky.core.errors import FileError
 from xsky.core.reports import COORDINATES
 from xsky.core.units import find_conversion, metres_in
-from xsky.io.tables import cells
 from xsky.io.tables.description import (
     PLACE_ROLES,
     TIME_ROLES,
@@ -19,7 +18,13 @@ from xsky.io.tables.description import (
     require_column,
 )
 from xsky.io.tables.guessing import place
-from xsky.io.tables.guessing.search import best_headed, guess_from_title, headed, holds, sample
+from xsky.io.tables.guessing.search import (
+    best_headed,
+    first_numbers,
+    guess_from_title,
+    headed,
+    holds,
+)
 from xsky.io.tables.guessing.time import guess_time, is_time
 from xsky.io.tables.headings import Heading, parse_heading
 from xsky.io.tables.layouts import Layout
@@ -294,10 +299,13 @@ def _with_usual_unit(description: Description, role: str, item: Field) -> Field:
 
 
 def _numbers(description: Description, item: Field) -> np.ndarray:
-    texts = [] if item.index is None else sample(description, item.index)
-    values = np.array([cells.parse_number(text.replace(",", ".")).value for text in texts])
-    values = values[(values > -99) & (values < 999)]
-    return values if len(values) else np.array([np.nan])
+    """Return a field's first numbers that are not codes for missing, or else one NaN."""
+    if item.index is not None:
+        column = description.table.column(item.index)
+        values = first_numbers(column, lambda value: -99 < value < 999)
+        if len(values):
+            return values
+    return np.array([np.nan])
 
 
 def _median(description: Description, item: Field) -> float:
