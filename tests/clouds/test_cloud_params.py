@@ -87,6 +87,17 @@ def test_missing_data_is_never_clear_sky(scene, clouds):
     assert at_sea(cloud_top_altitude=[np.nan]).sky.cloud_params()[COVER].isnull().all()
 
 
+@pytest.mark.parametrize(("channel", "fill"), [("C13", 0), ("C10", -999), ("C02", -999)])
+def test_a_fill_value_in_a_channel_is_missing_data(scene, channel, fill):
+    scan = scene.isel(time=0).compute()
+    is_kept = xr.DataArray(np.arange(scan.sizes["latitude"]) % 5 > 0, dims="latitude")
+    filled, masked = (
+        scan.assign({channel: scan[channel].where(is_kept, value)}).sky.cloud_params()
+        for value in (fill, np.nan)
+    )
+    xr.testing.assert_equal(filled, masked)
+
+
 def test_a_level_2_top_is_completed_and_its_sources_recorded(tmp_path):
     given = at_sea(
         cloud_top_altitude=[2000, np.nan, np.nan, np.nan, 5],

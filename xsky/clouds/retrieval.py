@@ -14,7 +14,7 @@ from xsky.clouds.cover import Signs, cloudy_fraction, cloudy_fraction_of_picture
 from xsky.clouds.edges import lower_edges
 from xsky.clouds.kinds import classify
 from xsky.clouds.mask import Mask, find_mask
-from xsky.clouds.scan import Arrays, Scan, Selection, batches, select
+from xsky.clouds.scan import MIN_VALID_KELVINS, Arrays, Scan, Selection, batches, select
 from xsky.clouds.surface import ScanPixels
 from xsky.clouds.vapour import VapourTexture
 from xsky.core.clouds import (
@@ -42,7 +42,6 @@ RESULTS |= {TYPE: "i1", FLAG: "i2"}
 WEATHER = "air_temperature", "dew_point_temperature"
 
 _TOP_BATCH_SIZE = 8192  # smaller than others, because finding the top needs a value at every level
-_MIN_VALID_KELVINS = 100  # far colder than any cloud, so anything lower is a fill value
 _UNCERTAIN_LOG_ODDS = 1.4  # within this of zero, the mask is under 80% sure
 _OVERCAST_SHARE = 0.99  # of the pixels; a scene with more cloud shows no clear sky
 # Half of a top's 80% interval, as metres and as a share of its height. These are round figures.
@@ -53,7 +52,7 @@ _MISSING: dict[str, Any] = {TYPE: CloudType.UNKNOWN, FLAG: Quality.NO_DATA}
 def retrieve(scan: Scan) -> Arrays:
     """Give `RESULTS` from the channels, and ``emissivity`` and ``clear_temperature`` too."""
     roles = find_roles(scan.channels)
-    where = scan.usable(scan.fields[roles["window"]] > _MIN_VALID_KELVINS)
+    where = scan.usable(scan.fields[roles["window"]] > MIN_VALID_KELVINS)
     air = scan.atmosphere(where)
     infrared = {"window", *tops.ERRORS} & roles.keys()
     bands = {role: tops.Band.of(air, scan.channels[roles[role]]) for role in infrared}

@@ -9,10 +9,14 @@ from numpy.typing import NDArray
 from pyorbital.astronomy import cos_zen
 
 from xsky.clouds.atmosphere import Atmosphere, Fields
+from xsky.clouds.channels import is_solar
 from xsky.core import sphere
 from xsky.core.clouds import GROUND
 from xsky.core.types import Floats, Indices
 
+#: Far colder than any cloud, so anything lower is a fill value.
+MIN_VALID_KELVINS = 100
+_MIN_VALID_REFLECTANCE = -0.5  # noise can make a dark pixel a little negative
 _MIN_PICTURE_SIDE = 3  # pixels
 _USUAL_SPACING = 5000.0  # m between pixels, for which the rules about neighbours were made
 _BATCH_SIZE = 32_768  # pixels, so that the arrays of a batch fit in the processor's cache
@@ -85,6 +89,13 @@ class Scan:
         """Give a field at some pixels, which `usable` chose."""
         whole = np.broadcast_to(self.fields[name], self.shape)
         return np.asarray(whole.reshape(-1)[where], np.float32)
+
+    def channel(self, name: str, where: Selection) -> Floats:
+        """Give a channel at some pixels, with NaN for any fill value that was left in it."""
+        values = self.flat(name, where)
+        lowest = _MIN_VALID_REFLECTANCE if is_solar(self.channels[name]) else MIN_VALID_KELVINS
+        is_fill = values <= lowest
+        return np.where(is_fill, np.float32("nan"), values) if is_fill.any() else values
 
     def usable(self, wanted: NDArray[np.bool_]) -> Selection:
         """Select the wanted pixels that have a position and a known ground."""

@@ -46,7 +46,7 @@ class ScanPixels:
             return np.broadcast_to(picture, scan.shape).reshape(-1)[where]
 
         roles = find_roles(scan.channels)
-        self.observed = {role: scan.flat(name, where) for role, name in roles.items()}
+        self.observed = {role: scan.channel(name, where) for role, name in roles.items()}
         self._air = air
         self._clear = {
             role: brightness_temperature(band.clear, band.wavelength)
