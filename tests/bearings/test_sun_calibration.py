@@ -104,6 +104,22 @@ def test_real_frames_give_the_other_frames_azimuths(data, tmp_path, first):
     assert camera.lens.handedness == "anticlockwise"
 
 
+@pytest.mark.parametrize("timezone", ["UTC", "Europe/Berlin"])
+def test_real_frames_are_refused_if_the_clock_is_an_hour_wrong(data, tmp_path, timezone):
+    for file in (data / "allsky-sun").glob("*.jpg"):
+        shutil.copyfile(file, tmp_path / f"{file.name[:20]}.jpg")
+    ds = xsky.open_camera(tmp_path, timezone=timezone)
+    with pytest.raises(XskyError, match="wrong clock"):
+        xsky.calibrate_from_sun(ds, latitude=53.99777, longitude=9.56673)
+
+
+def test_the_rim_is_kept_for_a_camera_that_leans_far():
+    lens = replace(LEANING, tilt=12)
+    fit = fit_sun(filmed(lens, DAY[8:19], cloud=0), max_tilt=20, **SITE)
+    assert fit.rim is not None
+    assert worst(fit.camera, lens) < 2
+
+
 def test_horizon_bearings_of_a_leaning_fisheye(day):
     fit = fit_sun(day, **SITE)
     assert worst(fit.camera, LEANING) < min(1, 4 * fit.camera.azimuth_uncertainty)
@@ -130,9 +146,11 @@ def test_a_mirrored_southern_camera_with_a_lamp_in_view():
     lens, site = replace(LEANING, handedness="clockwise"), SITE | {"latitude": -35}
     ds = filmed(lens, DAY + np.timedelta64(150, "D"), site, seed=3)
     ds.image[:, 60:84, 150:174] = 255
-    camera = xsky.calibrate_from_sun(ds, **site)
+    with pytest.warns(xsky.XskyWarning, match="mirrored"):
+        camera = xsky.calibrate_from_sun(ds, **site)
     assert camera.lens.handedness == "clockwise"
     assert worst(camera, lens) < 1
+    xsky.calibrate_from_sun(camera.attach(ds))  # its camera says so now, so there is no warning
 
 
 def test_a_directional_camera_that_faces_the_evening_sun():
@@ -267,6 +285,16 @@ def test_the_user_can_give_the_sun_s_pixels(day):
         fit_sun(day, column=[1, 2], row=[1, 2], **SITE)
     with pytest.raises(XskyError, match="outside the 320x320"):
         fit_sun(day, column=column + 320, row=row, **SITE)
+
+
+def test_mistakes_in_the_sun_s_pixels_are_pointed_out(day):
+    five = day.isel(time=slice(2, None, 5))
+    column, row = np.round(LEANING.pixel(*apparent_sun(DAY[2::5], **SITE)))
+    with pytest.warns(xsky.XskyWarning, match="column and then the row"):
+        fit_sun(five, column=row, row=column, **SITE)
+    column[2] += 100
+    with pytest.raises(XskyError, match="5 pixels that were given"):
+        fit_sun(five, column=column, row=row, **SITE)
 
 
 def test_the_command_takes_the_sun_s_pixels(tmp_path, monkeypatch):

@@ -1,14 +1,16 @@
 """Choosing among the lenses that fit the sun, and refusing those that chance could explain."""
 
+import warnings
 from dataclasses import replace
 
 import numpy as np
 
 from xsky.camera.calibration.fitting import MIN_SUN_FRAMES, Discs, Fit, fit_lens
-from xsky.camera.calibration.models import FisheyeModel
+from xsky.camera.calibration.models import FisheyeModel, tilt_chi_square
 from xsky.camera.calibration.pictures import Rim
-from xsky.camera.lens import HANDEDNESS, Handedness, Size
-from xsky.core.errors import XskyError
+from xsky.camera.lens import HANDEDNESS, Fisheye, Handedness, Size
+from xsky.core.errors import XskyError, XskyWarning
+from xsky.core.types import Floats
 
 # These limits are rules of thumb. recipes/calibration_study.py measures their accuracy.
 _MIN_TRACK_LENGTH = 12.0  # degrees of the sun's track, which take it about an hour
@@ -21,7 +23,13 @@ _DECISIVE_CHI_SQUARE = 12.0  # the difference by which one fit is clearly better
 
 
 def fit_fisheye(
-    discs: Discs, size: Size, rim: Rim | None, handedness: Handedness | None, frame_count: int
+    discs: Discs,
+    size: Size,
+    rim: Rim | None,
+    handedness: Handedness | None,
+    *,
+    frame_count: int,
+    given_count: int,
 ) -> Fit:
     """Choose the handedness, and then use the rim unless the sun contradicts it."""
     choices = (handedness,) if handedness else HANDEDNESS
@@ -34,7 +42,7 @@ def fit_fisheye(
     fits.sort(key=lambda fit: fit.error_factor)
     sigma = fits[0].sigma if fits else np.ones(len(discs.frame))
     fits.sort(key=lambda fit: fit.chi_square(discs, sigma))
-    best = require_sun(fits[0] if fits else None, discs, frame_count)
+    best = require_sun(fits[0] if fits else None, discs, frame_count, given_count)
     clearly_worse = best.chi_square(discs, sigma) + _DECISIVE_CHI_SQUARE
     plausible = [fit for fit in fits if fit.chi_square(discs, sigma) < clearly_worse]
     if rim is not None:
@@ -43,7 +51,7 @@ def fit_fisheye(
         attempts = [fit_lens(replace(model, rim=rim), discs) for model in models]
         with_rim = [fit for fit in attempts if fit is not None]
         with_rim.sort(key=lambda fit: fit.chi_square(discs, sigma))
-        if with_rim and with_rim[0].chi_square(discs, sigma) < clearly_worse:
+        if with_rim and _agrees_with_rim(with_rim[0], best, discs, sigma):
             best = with_rim[0]
             clearly_worse = best.chi_square(discs, sigma) + _DECISIVE_CHI_SQUARE
             plausible = [fit for fit in with_rim if fit.chi_square(discs, sigma) < clearly_worse]
@@ -55,10 +63,38 @@ def fit_fisheye(
     return best
 
 
-def require_sun(fit: Fit | None, discs: Discs, frame_count: int) -> Fit:
+def _agrees_with_rim(with_rim: Fit, without_rim: Fit, discs: Discs, sigma: Floats) -> bool:
+    """Say whether the sun fits nearly as well with the rim as without it.
+
+    A large tilt does not count against the rim. Without the rim, the fit would move the centre
+    instead, and so hide a wrong clock or a camera that really leans.
+    """
+    rim_score = with_rim.chi_square(discs, sigma) - tilt_chi_square(with_rim.lens.tilt)
+    free_score = without_rim.chi_square(discs, sigma) - tilt_chi_square(without_rim.lens.tilt)
+    return rim_score < free_score + _DECISIVE_CHI_SQUARE
+
+
+def warn_if_mirrored(fit: Fit) -> None:
+    """Point out a mirrored picture. Few cameras give one, but several mistakes do."""
+    if isinstance(fit.lens, Fisheye) and fit.lens.handedness == "clockwise":
+        warnings.warn(
+            "The sun's track fits a mirrored picture. If this camera does not mirror, its "
+            "bearings are wrong: check the latitude's sign, and that any pixels are given as the "
+            "column and then the row from the top. If it does, give handedness='clockwise'.",
+            XskyWarning,
+            stacklevel=3,
+        )
+
+
+def require_sun(fit: Fit | None, discs: Discs, frame_count: int, given_count: int) -> Fit:
     """Give `fit` back, unless clouds or lamps could have produced it."""
     frames_with_discs = len(np.unique(discs.frame))
     if fit is None or not _is_convincing(fit, discs):
+        if given_count >= MIN_SUN_FRAMES:
+            raise XskyError(
+                f"Too few of the {given_count} pixels that were given move as the sun does. Check "
+                "each pixel and its frame, and then the site, the time zone and lens=."
+            )
         raise XskyError(
             f"The sun was not found: {frames_with_discs} of {frame_count} daytime frames show a "
             "bright disc or glow, but too few of those move as the sun does. Check the site, the "
@@ -92,7 +128,7 @@ def check_tilt(fit: Fit, max_tilt: float) -> None:
     """Refuse a fisheye that leans so far that a wrong clock is the likelier cause."""
     if fit.lens.tilt > max_tilt:
         raise XskyError(
-            f"The sun's track would have the camera lean by {fit.lens.tilt:.0f}°, which is also "
+            f"The sun's track would have the camera lean by {fit.lens.tilt:.1f}°, which is also "
             "what a wrong clock looks like. Check the time zone, daylight saving and the site. "
             "If the camera does lean, raise max_tilt=."
         )

@@ -26,6 +26,11 @@ _LOG_RADIUS_SIGMA_WITHOUT_RIM = 0.5
 _USUAL_LOG_WIDTH = -0.5  # a field of view of 62°, with a sigma of 1
 
 
+def tilt_chi_square(tilt: float) -> float:
+    """Give the part of a fisheye's prior chi-square that its tilt, in degrees, accounts for."""
+    return (tilt / _LEVELLING_SIGMA) ** 2
+
+
 def mean_azimuth(azimuth: Floats) -> float:
     """Give the circular mean of angles, from -180° to 180°."""
     return float(np.angle(np.exp(1j * np.radians(azimuth)).sum(), deg=True))

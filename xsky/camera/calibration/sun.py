@@ -7,7 +7,12 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike, NDArray
 
-from xsky.camera.calibration.acceptance import check_tilt, fit_fisheye, require_sun
+from xsky.camera.calibration.acceptance import (
+    check_tilt,
+    fit_fisheye,
+    require_sun,
+    warn_if_mirrored,
+)
 from xsky.camera.calibration.fitting import MIN_SUN_FRAMES, Discs, Fit, fit_lens
 from xsky.camera.calibration.models import DirectionalModel, FisheyeModel
 from xsky.camera.calibration.pictures import Rim, find_rim
@@ -186,6 +191,7 @@ def fit_sun(
     site = camera.latitude, camera.longitude
     daytime = choose_daytime_frames(times, *site, int(max_frames), np.isfinite(given))
     frame_count = len(daytime.positions)
+    given_count = int(np.isfinite(given).sum())
     findings = search_frames(image, camera, daytime.positions)
     discs = gather_discs(findings.discs, given[daytime.positions], image, daytime)
 
@@ -193,18 +199,28 @@ def fit_sun(
     if kind == Fisheye.kind:
         mean_brightness = np.asarray(findings.brightness_sum / frame_count, np.float32)
         found_rim = find_rim(mean_brightness, image)
-        fit = fit_fisheye(discs, camera.size, found_rim, handedness, frame_count)
+        fit = fit_fisheye(
+            discs,
+            camera.size,
+            found_rim,
+            handedness,
+            frame_count=frame_count,
+            given_count=given_count,
+        )
         check_tilt(fit, max_tilt)
         assert isinstance(fit.model, FisheyeModel)
         rim = fit.model.rim
     else:
         attempt = fit_lens(DirectionalModel(camera.size), discs)
-        fit = require_sun(attempt, discs, frame_count)
+        fit = require_sun(attempt, discs, frame_count, given_count)
     if fit.uncertainty > _MAX_UNCERTAINTY:
         raise XskyError(
             f"These frames fix bearings only to {fit.uncertainty:.0f}°. Give frames from more of "
             "the day, above all with the sun low in the morning and the evening."
         )
+    is_known_mirror = isinstance(camera.lens, Fisheye) and camera.lens.handedness == "clockwise"
+    if not handedness and not is_known_mirror:
+        warn_if_mirrored(fit)
     uncertainty = round(fit.uncertainty, 2)
     camera = replace(camera, lens=round_lens(fit.lens), azimuth_uncertainty=uncertainty)
     return SunFit(camera, _describe_frames(times, daytime, discs, fit), rim)
