@@ -47,7 +47,8 @@ def main():
             rows[name, method] = scores(sites[name], series)
             if name == "debilt":
                 timing = xsky.visibility.score_events(series.sortby("time"), sites[name].observed)
-                print(timing[["end_time", "onset_error", "clearance_error"]].to_dataframe())
+                errors = ["time", "end_time", "onset_error", "clearance_error"]
+                print(timing.to_dataframe()[errors].to_string())
             print(
                 name,
                 method,

@@ -175,8 +175,8 @@ class HazeMethod(KernelMethod):
 
         tiles = tile_features(features)
         known = plain if correction.beyond_curve else None
-        space = kernel.feature_space(tiles, observed, known)
-        distances = kernel.distances_to_examples(space, tiles)
+        space = kernel.prune(kernel.feature_space(tiles, observed, known))
+        distances = kernel.distances_to_examples(space, tiles[:, space["columns"]])
         left_over = observed - correction.curve_share * plain
         solution = kernel.Regression(distances, mean).solve(left_over, settings.penalty)
         limits = {

@@ -15,6 +15,7 @@ from xsky.visibility.methods import Method
 _DEVIATION_OFFSET = 0.08
 _UNEXPLAINED_OFFSET = 0.05  # the same, for the standardised part that an estimate leaves
 _RELEVANCE_POWER = 4  # a feature's weight is this power of its correlation with the labels
+_KEPT_VARIANCE = 0.999  # fraction, of the weighted features, that pruning keeps
 _KERNEL_DECAY = 0.3  # per standard deviation of distance
 _IGNORED_ERROR = 0.03  # in log visibility; the epsilon of support-vector regression
 
@@ -125,6 +126,22 @@ def feature_space(inputs: Floats, observed: Floats, known: Floats | None = None)
     scale = (relevance / np.linalg.norm(relevance) / deviation).astype(np.float32)
     points = (inputs - centre) * scale
     return {"centre": centre, "scale": scale, "examples": points, "norms": _squared_lengths(points)}
+
+
+def prune(space: Arrays) -> Arrays:
+    """Leave out the features that hardly count, for speed. ``columns`` lists those that stay."""
+    variances = space["examples"].var(axis=0)
+    order = np.argsort(-variances, kind="stable")
+    count = variances[order].cumsum().searchsorted(_KEPT_VARIANCE * variances.sum()) + 1
+    columns = np.sort(order[:count])
+    examples = space["examples"].take(columns, axis=1)
+    return {
+        "columns": columns,
+        "centre": space["centre"][columns],
+        "scale": space["scale"][columns],
+        "examples": examples,
+        "norms": _squared_lengths(examples),
+    }
 
 
 def distances_to_examples(space: Arrays, inputs: Floats) -> Floats:

@@ -59,24 +59,28 @@ class Ladder:
         (place,) = self._index.veil(features[None])
         copies = add_haze(features, rungs - place)
         haze = self._index.measure_copies(features, copies)
-        distances = kernel.distances_to_examples(self._arrays, tile_features(copies))
+        tiles = tile_features(copies)[:, self._arrays["columns"]]
+        distances = kernel.distances_to_examples(self._arrays, tiles)
         nearest = distances.min(axis=1)
         strangeness = (nearest / self._arrays["farthest"] - 1).clip(0, 1)
-        readings = self._corrected(haze, distances, strangeness)
+        beyond = self._curve.extrapolation(haze)
+        readings = self._corrected(haze, beyond, distances, strangeness)
 
         # Where the line must leave the readings, it keeps to those that are most like an example.
         slope = _MIN_SLOPE * rungs
         trust = nearest**-_TRUST_POWER
         line = isotonic_regression(readings + slope, weights=trust, increasing=False).x - slope
         _, highest = self._arrays["range"]
-        ceiling = highest + np.maximum(self._curve.extrapolation(haze), 0)
+        ceiling = highest + np.maximum(beyond, 0)
         estimate = np.interp(place, rungs, np.minimum(line, ceiling))
         return Reading(float(estimate), float(np.interp(place, rungs, strangeness)))
 
-    def _corrected(self, haze: Floats, distances: Floats, strangeness: Floats) -> Floats:
-        """Give the log visibility of each copy."""
+    def _corrected(
+        self, haze: Floats, beyond: Floats, distances: Floats, strangeness: Floats
+    ) -> Floats:
+        """Give the log visibility of each copy. `beyond` is the curve's extrapolation."""
         arrays = self._arrays
-        plain, beyond = self._curve.at(haze), self._curve.extrapolation(haze)
+        plain = self._curve.at(haze)
         corrected = arrays["curve_share"] * plain + kernel.evaluate(arrays, distances)
         corrected = corrected.clip(*arrays["range"]) + np.maximum(beyond, 0)
         # Only a correction towards clearer air fades, since a missed fog is the worse error.
