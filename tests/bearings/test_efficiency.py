@@ -140,6 +140,7 @@ def test_masks_crops_and_tilt_limit_the_view():
     [
         ({"camera": None}, r"has a \[lens\]"),
         ({"recording": [("2023-06-12 14:00", "2023-06-12 13:00")]}, r"\(start, end\)"),
+        ({"recording": [("2023-06-12 21:10", "2023-06-12 22:00")]}, "No flash lies within"),
         ({"recording": STILLS}, "shutter"),
         ({"ranges": [0, 300e3]}, "rising numbers"),
         ({"strikes": xr.Dataset()}, "no ranges from the station 'east'"),

@@ -112,8 +112,8 @@ def detection_efficiency(
     Raises
     ------
     XskyError
-        If the camera has no lens, the clocks' offset cannot be found, or the events are from
-        several cameras.
+        If the camera has no lens, the clocks' offset cannot be found, no flash lies within the
+        recording, or the events are from several cameras.
 
     See Also
     --------
@@ -150,6 +150,12 @@ def detection_efficiency(
     origin = first_time(events)
     flashes = Flashes.of(events, origin)
     spans = _recording_spans(recording, events, origin)
+    if not spans.contain(flashes.start).any():
+        clock = "UTC" if is_utc(events) else "the camera's clock"
+        raise XskyError(
+            f"No flash lies within the recording. The first is at {origin.astype('M8[s]')} by "
+            f"{clock}. Give the frames in which the flashes were found, or times by that clock."
+        )
     stroke_times = to_seconds(strokes["time"].to_numpy(), origin)
     matches = match_station(flashes, strokes, stroke_times, clock_offset, max_offset, max_range)
     if np.isnan(matches.clock_offset).all():
