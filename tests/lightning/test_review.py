@@ -1,5 +1,6 @@
 """The review page in a browser, the verdicts that it saves, and the export of clips."""
 
+import os
 import shutil
 
 import numpy as np
@@ -54,11 +55,13 @@ def test_verdicts_given_in_a_browser_correct_the_table_and_label_candidates(
         page.keyboard.press(key)
     page.on("dialog", lambda dialog: dialog.accept())
     page.reload()
-    assert page.inner_text("#progress") == "3 of 4 reviewed."
+    assert page.inner_text("#progress") == "3 of 4 reviewed. Not saved yet."
     with page.expect_download() as download:
         page.keyboard.press("s")
     saved = tmp_path / "downloads" / download.value.suggested_filename
     download.value.save_as(saved)
+    page.reload()
+    assert page.inner_text("#progress") == "3 of 4 reviewed."
     assert saved.name == "flashes.verdicts.csv"
     assert pd.read_csv(saved)["source"][0] == f"'{NAME}"
 
@@ -87,6 +90,26 @@ def test_a_verdict_beside_the_table_can_be_reversed(videos, tmp_path, suffix, na
     for _ in range(2):
         events = xsky.find_lightning(video, table, report=tmp_path / "a.html").events
         assert sorted(events.column.values.round(-1)) == [60, 130]
+
+
+@pytest.mark.parametrize("copy", ["a.verdicts (1).csv", "a.verdicts(1).csv", "a.verdicts-2.csv"])
+def test_a_later_download_overrules_a_verdict_on_the_flash_when_it_was_longer(
+    videos, tmp_path, copy
+):
+    key = verdict_keys(xsky.open_camera(videos).sky.lightning_events()).iloc[[0]]
+    key.assign(frame_count=7, label=1).to_csv(tmp_path / "a.verdicts.csv", index=False)
+    os.utime(tmp_path / "a.verdicts.csv", (0, 0))
+    key.assign(label=0).to_csv(tmp_path / copy, index=False)
+    events = xsky.find_lightning(videos, tmp_path / "a.csv", report=tmp_path / "a.html").events
+    assert spans(events) == [(100, 100)] * 2
+    assert xsky.open_candidates(tmp_path / "a.csv").label[0] == 0
+
+
+def test_the_verdicts_of_another_table_are_pointed_out(videos, tmp_path):
+    path = tmp_path / "other.csv"
+    path.write_text("source,source_frame,frame_count,seconds,column,label\nb.avi,20,1,0,60,0\n")
+    with pytest.warns(xsky.XskyWarning, match="No verdict in .*other.csv"):
+        xsky.find_lightning(videos, tmp_path / "a.csv", verdicts=path)
 
 
 def test_an_accepted_flash_is_not_doubled_after_a_spreadsheet_rounds_its_time(videos, tmp_path):
@@ -140,6 +163,29 @@ def test_each_flash_is_exported_whole_even_across_files(storm_files, tmp_path):
 
     count, errors = export_flashes(tmp_path / "a.csv", min(storm_files.iterdir()), tmp_path / "b")
     assert (count, len(errors)) == (4, 2)
+
+
+@pytest.mark.parametrize(
+    ("names", "options", "exported"),
+    [
+        (["20230612/213000.mp4", "20230613/213000.mp4"], {"pattern": "%Y%m%d/%H%M%S"}, 1),
+        (["monday/clip.mp4", "tuesday/clip.mp4"], {}, 0),
+    ],
+)
+def test_a_deleted_file_is_not_exported_from_another_of_its_name(
+    tmp_path, names, options, exported
+):
+    footage = tmp_path / "footage"
+    for name, frame in zip(names, (20, 50), strict=True):
+        grey = night(80)
+        grey[frame] += bolt(60)
+        (footage / name).parent.mkdir(parents=True)
+        write_video(footage / name, rgb(grey))
+    xsky.find_lightning(footage, tmp_path / "a.csv", **options)
+    (footage / names[0]).unlink()
+    count, errors = export_flashes(tmp_path / "a.csv", footage, tmp_path / "out", **options)
+    assert (count, len(errors)) == (exported, 1)
+    assert not list(tmp_path.glob("out/*_000020.*"))
 
 
 def test_an_export_never_shows_other_frames_than_the_flashs(videos, tmp_path):

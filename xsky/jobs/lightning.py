@@ -25,7 +25,12 @@ from xsky.io.video.options import CameraOptions
 from xsky.jobs.cameras import CameraJob, Reach
 from xsky.jobs.job import Update
 from xsky.jobs.journal import Input, Journal
-from xsky.jobs.lightning_review import correct_table, read_saved_verdicts, write_report
+from xsky.jobs.lightning_review import (
+    correct_table,
+    read_saved_verdicts,
+    warn_if_about_nothing,
+    write_report,
+)
 from xsky.jobs.runner import Batch, run_job, thumbnail_keys
 from xsky.jobs.watch import DEFAULT_INTERVAL, watch_job
 from xsky.lightning.detect.finding import DEFAULT_GAP, check_gap, find_and_inspect
@@ -234,7 +239,9 @@ class LightningJob(CameraJob):
     def correct(self, result: Result) -> None:
         """Apply the verdicts."""
         if self._new_verdicts is not None:
-            self._store.add_verdicts(*self._new_verdicts)
+            verdicts, saved = self._new_verdicts
+            warn_if_about_nothing(result, verdicts, self.also_reads[0])
+            self._store.add_verdicts(verdicts, saved)
             self._new_verdicts = None
         correct_table(result)
 

@@ -17,15 +17,15 @@ from xsky.core.types import Indices, PathLike, Pixels, ProgressCallback, ignore_
 from xsky.io.candidate_store import CandidateStore
 from xsky.io.results import write_result
 from xsky.io.tables.events import open_events
-from xsky.io.tables.verdicts import open_verdicts, read_event_labels
+from xsky.io.tables.verdicts import read_event_labels
 from xsky.io.video.files import Source
 from xsky.io.video.options import CameraOptions
 from xsky.jobs.lightning import LightningJob
-from xsky.jobs.lightning_review import verdicts_of, verdicts_path
+from xsky.jobs.lightning_review import verdict_files_of, verdicts_path
 from xsky.jobs.runner import Batch, run_job
 from xsky.lightning.detect.finding import DEFAULT_GAP, as_candidates
 from xsky.lightning.detect.inspection import COMPOSITE_SIZE, decode_composite
-from xsky.lightning.verdicts import apply_verdicts, no_verdicts
+from xsky.lightning.verdicts import apply_verdicts, latest_verdicts, no_verdicts
 from xsky.plot.figures import save_figure
 
 TABLE = "candidates.csv"
@@ -183,9 +183,8 @@ def _open(path: Path) -> xr.Dataset:
     labels = read_event_labels(path, events.sizes["event"])
     composites = _lazy_composites(np.arange(len(labels)), partial(_from_folder, folder.absolute()))
     candidates = as_candidates(events, composites, labels)
-    if (folder / _VERDICTS).exists():
-        return apply_verdicts(candidates, open_verdicts(folder / _VERDICTS))
-    return candidates
+    files = verdict_files_of(folder / TABLE)
+    return apply_verdicts(candidates, latest_verdicts(candidates, files)) if files else candidates
 
 
 def _open_reviewed_table(table: Path) -> xr.Dataset:
@@ -197,7 +196,8 @@ def _open_reviewed_table(table: Path) -> xr.Dataset:
     events = stored.drop_vars(["store_id", "digest", "probability"], errors="ignore")
     if "default_objection" in events:  # a model found them, but a fit is compared with the rules
         events = events.drop_vars("objection").rename(default_objection="objection")
-    return apply_verdicts(as_candidates(events, composites, np.nan), verdicts_of(table))
+    candidates = as_candidates(events, composites, np.nan)
+    return apply_verdicts(candidates, latest_verdicts(candidates, verdict_files_of(table)))
 
 
 def _lazy_composites(numbers: Indices, read: Callable[[int], Pixels]) -> da.Array:

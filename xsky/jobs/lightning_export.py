@@ -3,11 +3,12 @@
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Unpack
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import NDArray
 
 from xsky.core.atomic import check_writable
 from xsky.core.durations import to_nanoseconds
@@ -16,6 +17,7 @@ from xsky.core.types import PathLike, ProgressCallback, ignore_progress
 from xsky.export.flashes import Span, spans_of, write_flash
 from xsky.io.cube import is_cube
 from xsky.io.growing import open_result
+from xsky.io.growing.rows import whole_recording
 from xsky.io.listing import each
 from xsky.io.results import SUFFIXES
 from xsky.io.video.files import CameraFile, Source, find_files
@@ -23,6 +25,8 @@ from xsky.io.video.open import open_camera
 from xsky.io.video.options import CameraOptions
 
 _FRAME_NUMBERS = ("source_frame", "first_frame", "best_frame", "last_frame")
+#: A file whose clock differs by more from a flash's is another day's. A time zone explains less.
+_MAX_CLOCK_DIFFERENCE = np.timedelta64(15, "h")
 
 
 def export_flashes(
@@ -68,11 +72,14 @@ def export_flashes(
     >>> import xsky
     >>> count, errors = xsky.export_flashes("flashes.csv", "videos", "clips")  # doctest: +SKIP
     """
-    table = events if isinstance(events, xr.Dataset) else _read_table(Path(events).expanduser())
+    if isinstance(events, xr.Dataset):
+        table, row_ids = events, []
+    else:
+        table, row_ids = _read_table(Path(events).expanduser())
     table = _with_frame_numbers(table)
     folder = Path(folder).expanduser()
     check_writable(folder / "clip.mp4")
-    footage = _Footage(source, options)
+    footage = _Footage(source, options, shared_names=_shared_names(table, row_ids))
     errors: dict[str, FileError] = {}
     count = 0
     names = list(_names(table))
@@ -88,10 +95,12 @@ def export_flashes(
     return count, list(errors.values())
 
 
-def _read_table(path: Path) -> xr.Dataset:
+def _read_table(path: Path) -> tuple[xr.Dataset, list[str]]:
+    """Give a table, and the id of each row."""
     if not path.exists() or path.suffix.lower() not in SUFFIXES:
         raise FileError(path, "there is no such table", "Give the table that xsky lightning wrote.")
-    return open_result(path, "event").read()
+    result = open_result(path, "event")
+    return result.read(), result.ids
 
 
 def _with_frame_numbers(table: xr.Dataset) -> xr.Dataset:
@@ -122,12 +131,22 @@ def _names(events: xr.Dataset) -> Iterator[str]:
         yield f"{name}_{earlier_count + 1}" if earlier_count else name
 
 
+def _shared_names(events: xr.Dataset, row_ids: list[str]) -> set[str]:
+    """Give the names that stand for more than one recording in a table."""
+    if not row_ids:
+        return set()
+    digests = pd.Series(map(whole_recording, row_ids), events["source"].values)
+    counts = digests[digests != ""].groupby(level=0).nunique()
+    return set(map(str, counts.index[counts > 1]))
+
+
 class _Footage:
     """Opens only the files that a flash needs, so that a large or damaged archive does no harm."""
 
-    def __init__(self, source: Source, options: CameraOptions) -> None:
+    def __init__(self, source: Source, options: CameraOptions, shared_names: set[str]) -> None:
         sources = each(source)
-        self._frame_rate = options.get("frame_rate")
+        self._options = options
+        self._shared_names = shared_names
         self._files: list[CameraFile] = []
         self._opened: tuple[int, xr.Dataset] | None = None
         self._cube: xr.Dataset | None = None
@@ -153,6 +172,7 @@ class _Footage:
             raise FileError(name, "it does not hold the flash's frames", "Give the same footage.")
         # Files in the folders of different days may have the same name.
         closest = np.abs(to_nanoseconds(frames["time"])[positions] - time).argmin()
+        self._check_day(name, event["time"].to_numpy(), frames["time"].values[positions[closest]])
         shift = int(positions[closest]) - span.first
         in_frames = Span(*(position + shift for position in span))
         if in_frames.best >= frames.sizes["time"]:
@@ -160,12 +180,22 @@ class _Footage:
             raise FileError(name, cause, "Give the same footage.")
         return frames["image"], in_frames
 
+    def _check_day(self, name: str, flash_time: NDArray[Any], frame_time: NDArray[Any]) -> None:
+        """Refuse another day's file of the same name, as when the flash's own has been deleted."""
+        have_clocks = flash_time.dtype.kind == frame_time.dtype.kind == "M"
+        if not have_clocks or self._options.get("start") is not None:
+            return
+        if abs(flash_time - frame_time) > _MAX_CLOCK_DIFFERENCE:
+            cause = "no file of this name is from the day of its flashes"
+            raise FileError(name, cause, "Give the same footage, and the same options.")
+
     def _frames_around(self, name: str, time: int) -> xr.Dataset:
         """Open a file, with its neighbours if it has a clock. A flash may run on into the next."""
         numbers = [number for number, file in enumerate(self._files) if file.name == name]
         if not numbers:
             raise FileError(name, "it is not among the files given", "Give the same footage.")
-        if len(numbers) > 1 and any(self._files[one].start is None for one in numbers):
+        is_shared = len(numbers) > 1 or name in self._shared_names
+        if is_shared and any(self._files[one].start is None for one in numbers):
             cause = "several files have this name, and no clock to tell them apart"
             raise FileError(name, cause, "Find and export the flashes of one folder at a time.")
         number = min(numbers, key=lambda one: abs((self._files[one].start_ns or 0) - time))
@@ -181,4 +211,8 @@ class _Footage:
         return self._opened[1]
 
     def _open(self, files: list[CameraFile]) -> xr.Dataset:
-        return open_camera([file.path for file in files], frame_rate=self._frame_rate)
+        return open_camera(
+            [file.path for file in files],
+            frame_rate=self._options.get("frame_rate"),
+            pattern=self._options.get("pattern"),
+        )

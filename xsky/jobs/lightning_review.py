@@ -1,5 +1,7 @@
 """Reviewing a table of flashes: its page, and the corrections that the verdicts make."""
 
+import re
+import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,6 +11,7 @@ import xarray as xr
 
 from xsky.core.clock import FLAG
 from xsky.core.durations import to_nanoseconds
+from xsky.core.errors import XskyWarning
 from xsky.core.events import DETECTION_COLUMNS, TEXT
 from xsky.core.types import Indices, PathLike
 from xsky.io.candidate_store import CandidateStore
@@ -16,11 +19,10 @@ from xsky.io.growing.result import NO_ROW, Result
 from xsky.io.growing.rows import RowId
 from xsky.io.tables.verdicts import open_verdicts
 from xsky.lightning.verdicts import (
-    KEY_COLUMNS,
     NO_CANDIDATE,
     apply_verdicts,
+    latest_verdicts,
     match_verdicts,
-    no_verdicts,
     verdict_keys,
 )
 
@@ -39,25 +41,47 @@ def read_saved_verdicts(path: PathLike) -> tuple[pd.DataFrame, int]:
     return open_verdicts(file), file.stat().st_mtime_ns
 
 
-def verdicts_of(table: Path) -> pd.DataFrame:
-    """Give all the verdicts on a table. Of two on one candidate, the one saved later counts."""
-    files = CandidateStore(table).verdict_files()
-    beside = verdicts_path(table)
-    if beside.exists():
-        files[beside.stat().st_mtime_ns] = open_verdicts(beside)
-    in_order = [files[saved] for saved in sorted(files) if len(files[saved])]
-    if not in_order:
-        return no_verdicts()
-    return pd.concat(in_order).drop_duplicates(list(KEY_COLUMNS), keep="last", ignore_index=True)
+def verdict_files_of(table: Path) -> list[pd.DataFrame]:
+    """Give the verdicts of each file that a table has been given, in the order they were saved."""
+    files = list(CandidateStore(table).verdict_files().items())
+    for path in _verdict_paths_beside(table):
+        verdicts, saved = read_saved_verdicts(path)
+        files.append((saved, verdicts))
+    files.sort(key=lambda file: file[0])
+    return [verdicts for _, verdicts in files if len(verdicts)]
+
+
+def _verdict_paths_beside(table: Path) -> list[Path]:
+    """Find a table's verdicts file, and its copies. A browser numbers each later download."""
+    stem = re.escape(verdicts_path(table).stem)
+    name = re.compile(rf"{stem}(?:[ -]?\(?(\d+)\)?)?\.csv")
+    numbers = {}
+    for path in table.parent.glob("*.verdicts*.csv"):
+        if match := name.fullmatch(path.name):
+            numbers[path] = int(match[1] or 0)
+    return sorted(numbers, key=lambda path: numbers[path])
+
+
+def warn_if_about_nothing(result: Result, verdicts: pd.DataFrame, path: PathLike) -> None:
+    """Warn of a file of verdicts that changes nothing, because it belongs to another table."""
+    candidates = _all_candidates(result.read(), CandidateStore(result.path).candidates())
+    if len(verdicts) and (match_verdicts(candidates, verdicts) == NO_CANDIDATE).all():
+        warnings.warn(
+            f"No verdict in {path} is about a candidate of {result.path.name}. Check that the file "
+            "was saved from this table's page.",
+            XskyWarning,
+            stacklevel=2,
+        )
 
 
 def correct_table(result: Result) -> None:
     """Remove the flashes that a person has rejected, and add the candidates they have accepted."""
-    verdicts = verdicts_of(result.path)
-    if verdicts.empty:
+    files = verdict_files_of(result.path)
+    if not files:
         return
     stored = CandidateStore(result.path).candidates()
-    candidates = apply_verdicts(_all_candidates(result.read(), stored), verdicts)
+    candidates = _all_candidates(result.read(), stored)
+    candidates = apply_verdicts(candidates, latest_verdicts(candidates, files))
     labels = candidates["label"].to_numpy()
     table_rows = candidates["table_row"].to_numpy()
     result.remove(table_rows[(labels == 0) & (table_rows != NO_ROW)])
@@ -101,7 +125,7 @@ def write_report(batch: "Batch", path: PathLike) -> None:
         candidates,
         media_of,
         flashes=candidates.isel(event=table_rows != NO_ROW),
-        verdicts=verdicts_of(batch.output),
+        verdicts=latest_verdicts(candidates, verdict_files_of(batch.output)),
         verdicts_name=name,
         advice=f"To correct the table, put {name} beside it and run the same command again.",
         errors=batch.errors,

@@ -4,6 +4,8 @@ A verdict names frames and a place, and not a row of a table. So it still holds 
 are found again, even with other settings.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -63,6 +65,22 @@ def apply_verdicts(candidates: xr.Dataset, verdicts: pd.DataFrame) -> xr.Dataset
         labels = np.where(np.isnan(labels), candidates["label"], labels)
     attrs = {"long_name": "1 for lightning, and 0 for anything else"}
     return candidates.assign(label=("event", labels, attrs))
+
+
+def latest_verdicts(candidates: xr.Dataset, files: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """Join the verdicts of files, oldest first. Each candidate keeps only its last file's.
+
+    Two verdicts on one candidate can differ in their frames, if other settings or a later
+    recording have changed its length. Verdicts that are about no candidate are kept.
+    """
+    if not files:
+        return no_verdicts()
+    verdicts = pd.concat([file.assign(file=number) for number, file in enumerate(files)])
+    verdicts = verdicts.drop_duplicates(list(KEY_COLUMNS), keep="last", ignore_index=True)
+    indices = match_verdicts(candidates, verdicts)
+    last_file = verdicts["file"].groupby(indices).transform("max")
+    is_kept = (indices == NO_CANDIDATE) | (verdicts["file"] == last_file)
+    return verdicts[is_kept].drop(columns="file").reset_index(drop=True)
 
 
 def no_verdicts() -> pd.DataFrame:
