@@ -272,3 +272,25 @@ def test_clocks(frames, meter):
 def test_bad_input_is_explained(frames, meter, change, options, message):
     with pytest.raises(XskyError, match=message):
         fit(frames, change(meter), **options)
+
+
+@pytest.mark.parametrize("fault", ["has no fog", "seldom reports"])
+def test_a_farther_station_does_not_remove_the_nearest_ones_labels(frames, meter, fault):
+    farther = meter.clip(min=3000) if fault == "has no fog" else meter[::10]
+    given = reports(a=(0.02, meter), b=(0.4, farther))
+    with pytest.warns(XskyWarning, match="'a' is used alone"):
+        labels = find_labels(SITE.attach(frames), given, tolerance="5min")
+    np.testing.assert_array_equal(labels.metres, meter)
+
+
+def test_a_station_beyond_the_usual_radius_can_be_scored(model, later, meter):
+    series, far = SITE.attach(later).sky.visibility(model).load(), reports(a=(0.7, meter))
+    with pytest.raises(XskyError, match="larger radius="):
+        score(series, far)
+    assert score(series, far, radius=100_000)["count"] == later.sizes["time"]
+    assert xsky.visibility.score_events(series, far, radius=100_000).false_events == 0
+
+
+def test_the_error_says_that_it_is_the_observations_that_need_a_zone(frames, meter):
+    with pytest.raises(XskyError, match=r"observations' zone.*--labels-timezone"):
+        find_labels(frames, mark(meter, False), tolerance="5min")

@@ -10,6 +10,7 @@ from xsky.cli import common, visibility_fog, visibility_network
 from xsky.cli.frames import Reading, reads_frames
 from xsky.cli.visibility_options import (
     METER,
+    Distance,
     Labels,
     LabelsTimezone,
     Pairing,
@@ -55,9 +56,7 @@ def fit(
     labels_timezone: LabelsTimezone = None,
     tolerance: Tolerance = "5min",
     radius: Radius = 50_000,
-    distance: Annotated[
-        float | None, common.option("Metres to a station that has no position.", METER)
-    ] = None,
+    distance: Distance = None,
     epochs: Annotated[int | None, common.option("Passes over the frames.", _NETWORKS)] = None,
     device: Annotated[
         str | None, common.option("cpu or cuda; by default, a GPU.", _NETWORKS)
@@ -109,6 +108,7 @@ def score(
     ] = None,
     labels_timezone: LabelsTimezone = None,
     tolerance: Tolerance = "5min",
+    radius: Radius = 50_000,
     *,
     table: Table,
 ) -> None:
@@ -124,10 +124,12 @@ def score(
             raise XskyError("A report shows frames. Give --frames, with the camera's files.")
     estimates = open_series(series)
     observed = open_observations(labels, table, timezone=labels_timezone, default_timezone=timezone)
-    scores = xsky.visibility.score(estimates, observed, tolerance=tolerance)
+    scores = xsky.visibility.score(estimates, observed, tolerance=tolerance, radius=radius)
     common.console.print(f"On {int(scores['count']):,} frames:\n{summary.describe_scores(scores)}")
     if scores["count"]:
-        timing = xsky.visibility.score_events(estimates, observed, tolerance=tolerance)
+        timing = xsky.visibility.score_events(
+            estimates, observed, tolerance=tolerance, radius=radius
+        )
         common.console.print(summary.describe_timing(timing))
     if report and frames:
         from xsky.plot.visibility_scores import visibility_report

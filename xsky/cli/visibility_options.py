@@ -21,6 +21,9 @@ LabelsTimezone = Annotated[
 ]
 Tolerance = Annotated[str, common.option("The longest time between a frame and its label.", METER)]
 Radius = Annotated[float, common.option("Metres within which stations are near.", METER)]
+Distance = Annotated[
+    float | None, common.option("Metres to a station that has no position.", METER)
+]
 Pairing = Annotated[
     Literal["time", "distribution"],
     common.option("Pair by time, or use only how often each visibility occurs.", METER),

@@ -10,7 +10,7 @@ from xsky.core.fog import FOG_LIMIT
 from xsky.core.types import Duration
 from xsky.learning.scores import mean
 from xsky.visibility.events import fog_events
-from xsky.visibility.labels import find_labels
+from xsky.visibility.labels import RADIUS, find_labels
 from xsky.visibility.scoring import TOLERANCE, require_series
 
 _MINUTE = np.timedelta64(1, "m")
@@ -30,6 +30,7 @@ def score_events(
     observed: xr.DataArray | xr.Dataset,
     *,
     tolerance: Duration = TOLERANCE,
+    radius: float = RADIUS,
     threshold: float = FOG_LIMIT,
     clear_above: float | None = None,
     min_duration: Duration = "0min",
@@ -39,7 +40,7 @@ def score_events(
 
     Parameters
     ----------
-    series, observed, tolerance
+    series, observed, tolerance, radius
         As for `xsky.visibility.score`.
     threshold, clear_above, min_duration, max_gap
         As for `xsky.visibility.fog_events`.
@@ -64,7 +65,7 @@ def score_events(
     (array([10.]), array([0.]))
     """
     require_series(series)
-    labels = find_labels(series, observed, tolerance=tolerance)
+    labels = find_labels(series, observed, tolerance=tolerance, radius=radius)
     paired = series.isel(time=labels.positions)
     camera, meter = (
         fog_events(

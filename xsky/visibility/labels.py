@@ -3,6 +3,7 @@
 The thresholds here are rules of thumb with no published source.
 """
 
+import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +12,8 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from xsky.core.durations import parse_duration
-from xsky.core.errors import XskyError
+from xsky.core.errors import XskyError, XskyWarning
+from xsky.core.fog import FOG_LIMIT
 from xsky.core.types import Duration, Floats, Positions
 from xsky.learning.pairing import pair_by_time
 from xsky.visibility.observations import Meter, nearest_meters
@@ -25,6 +27,7 @@ RADIUS = 50_000.0
 _MAX_NEARBY_METERS = 4
 _MIN_NEARBY_TOLERANCE = 15 * 60 * 10**9  # ns; stations of a network report at different minutes
 _MAX_AGREEING_RATIO = 2.0  # between the highest and the lowest of meters that agree
+_MIN_AGREED_SHARE = 0.5  # of the nearest meter's labels, and of its labels of fog
 _SPREAD_AT_10_KM = 0.35  # in log visibility; it grows with the square root of the distance
 _ASSUMED_DISTANCE = 30_000.0  # metres, to a station whose distance is unknown
 _MIN_DISTRIBUTION_SIZE = 10  # observations
@@ -61,12 +64,16 @@ def find_labels(
     if nearest.distance > OWN_METER_DISTANCE:
         nanoseconds = max(parse_duration("tolerance", tolerance), _MIN_NEARBY_TOLERANCE)
         nearby = {meter.name: meter for meter in meters}
-        table = _readings_by_frame(times, nearby, np.timedelta64(nanoseconds, "ns"))
-        if len(table.columns) > 1:
-            return _consensus(table, np.array([nearby[name].distance for name in table.columns]))
-        if len(table.columns) == 1:
+        nearby_tolerance = np.timedelta64(nanoseconds, "ns")
+        table = _readings_by_frame(times, nearby, nearby_tolerance)
+        if not table.empty:
             meter = nearby[table.columns[0]]
-            return _labels_of(meter, table.index.to_numpy(), table[meter.name].to_numpy())
+            positions, readings = pair_by_time(times, meter.times, tolerance=nearby_tolerance)
+            alone = _labels_of(meter, positions, meter.metres[readings])
+            if len(table.columns) == 1:
+                return alone
+            agreed = _consensus(table, np.array([nearby[name].distance for name in table.columns]))
+            return _agreed_or_nearest(agreed, alone)
     else:
         for meter in meters:
             if meter.distance > OWN_METER_DISTANCE:
@@ -173,6 +180,26 @@ def _consensus(table: pd.DataFrame, distances: Floats) -> Labels:
     variance = logs.var(axis=1) * (1 + 1 / logs.count(axis=1))
     spread = float(np.hypot(np.sqrt(variance.mean()), _spread_at(distances.min())))
     return Labels(logs.index.to_numpy(), np.exp(mean.to_numpy()), spread, names, distances.min())
+
+
+def _agreed_or_nearest(agreed: Labels, nearest: Labels) -> Labels:
+    """Choose the labels on which the meters agree, unless they lose most of the nearest one's.
+
+    Meters disagree most in fog, so a farther one could otherwise remove all the fog from a record.
+    """
+    for what, limit in ("readings", np.inf), ("readings of fog", FOG_LIMIT):
+        agreed_count = np.count_nonzero(agreed.metres < limit)
+        nearest_count = np.count_nonzero(nearest.metres < limit)
+        if agreed_count < _MIN_AGREED_SHARE * nearest_count:
+            warnings.warn(
+                f"The stations near the camera ({', '.join(agreed.stations)}) agree on only "
+                f"{agreed_count} {what}, but the nearest has {nearest_count}. "
+                f"So {nearest.stations[0]!r} is used alone.",
+                XskyWarning,
+                stacklevel=4,
+            )
+            return nearest
+    return agreed
 
 
 def _describe_period(times: NDArray[np.datetime64]) -> str:

@@ -96,6 +96,13 @@ def nearest_meters(
     return list(meters.values())
 
 
+def at_unknown_distance(observed: xr.DataArray | xr.Dataset) -> xr.DataArray | xr.Dataset:
+    """Give a name to a station that has none, so that it is not taken for a camera's own meter."""
+    if np.isin(observed.coords.get("station", ""), _NO_NAMES).all():
+        return observed.assign_coords(station="no name")
+    return observed
+
+
 def _valid_readings(observed: xr.DataArray | xr.Dataset, timed: bool) -> xr.DataArray:
     """Give the meters' readings that are not missing. Refuse what is not visibility in metres."""
     readings = observed.get("visibility") if isinstance(observed, xr.Dataset) else observed
@@ -151,6 +158,12 @@ def _on_clock_of(frames: xr.Dataset | xr.DataArray, readings: xr.DataArray) -> x
         readings = readings.assign_coords(time=(readings.dims, utc))
     elif states_no_zone and clock_of(frames) == "unzoned":
         readings = mark(readings, False)
+    if clock_of(frames) == "utc" and clock_of(readings) == "unzoned":
+        raise XskyError(
+            "The frames are in UTC, but the observations have a clock of unknown zone. Give the "
+            "observations' zone, as in xsky.open_stations(timezone='Asia/Shanghai'). "
+            "In a command, give --labels-timezone."
+        )
     require_same_clock(frames, readings)
     return readings
 

@@ -11,7 +11,7 @@ from xsky.core.errors import XskyError, XskyWarning
 from xsky.core.fog import FOG_LIMIT, GRADE_ATTRS, GRADE_NAMES, fog_grade
 from xsky.core.types import Duration, Floats
 from xsky.learning.scores import confusion, log_error, mean, mean_relative_error, r_squared
-from xsky.visibility.labels import find_labels
+from xsky.visibility.labels import RADIUS, find_labels
 
 #: The default for the longest time between a frame and its observation.
 TOLERANCE = "5min"
@@ -40,7 +40,11 @@ _LONG_NAMES = {
 
 
 def score(
-    series: xr.Dataset, observed: xr.DataArray | xr.Dataset, *, tolerance: Duration = TOLERANCE
+    series: xr.Dataset,
+    observed: xr.DataArray | xr.Dataset,
+    *,
+    tolerance: Duration = TOLERANCE,
+    radius: float = RADIUS,
 ) -> xr.Dataset:
     """Score ``ds.sky.visibility()`` against a meter, by the papers' measures and the WMO's.
 
@@ -55,6 +59,8 @@ def score(
         Metres along time, or reports. The stations are chosen as in `xsky.visibility.fit`.
     tolerance
         The longest time between a frame and its observation.
+    radius
+        Metres within which stations count as nearby.
 
     Returns
     -------
@@ -65,7 +71,7 @@ def score(
     Raises
     ------
     XskyError
-        If no station is within 50 km of the camera, or no observation is near a frame in time.
+        If no station is within `radius` of the camera, or no observation is near a frame in time.
 
     See Also
     --------
@@ -83,7 +89,7 @@ def score(
     1.0
     """
     require_series(series)
-    labels = find_labels(series, observed, tolerance=tolerance)
+    labels = find_labels(series, observed, tolerance=tolerance, radius=radius)
     paired = series[_SCORED_VARIABLES].isel(time=labels.positions).compute()
     estimate, lower, upper = paired.to_dataarray().to_numpy().astype(float)
     has_estimate = ~np.isnan(estimate)
