@@ -109,3 +109,11 @@ def test_two_frames_of_a_blind_camera_do_not_cover_the_hours_between_them():
     assert rows(fog_events(series)) == [(24, 24, 300, False, False)]
     twice_daily_meter = metres.to_dataset()
     assert fog_hours(twice_daily_meter).observed_hours.sum() == 24
+
+
+def test_a_station_that_seldom_reports_is_not_in_fog_for_weeks():
+    times = pd.to_datetime(["2022-01-01", "2022-02-01", "2022-03-01"])
+    events = fog_events(xr.DataArray([9000, 300, 9000], {"time": times}))
+    assert events.duration.values.tolist() == [0]
+    assert not events.onset_seen.item()
+    assert not events.clearance_seen.item()

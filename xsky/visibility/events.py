@@ -22,6 +22,7 @@ from xsky.core.units import to_units
 _CLEAR_RATIO = 1.2  # times the threshold
 _GAP_STEPS = 3  # a gap is longer than this many of a station's usual steps,
 _MIN_GAP = 30 * 60 * 10**9  # and than this many nanoseconds
+_MAX_STEP = 12 * 3600 * 10**9  # a longer step is a gap, however seldom the station reports
 
 _HOUR = 3600 * 10**9
 _MAX_METRES = 1e6
@@ -63,7 +64,7 @@ def fog_events(
         Shorter events are left out.
     max_gap
         A longer time with no reading ends an event, with its end not seen. By default it is three
-        of the station's usual steps, and at least 30 minutes.
+        of the station's usual steps, but at least 30 minutes and at most 12 hours.
 
     Returns
     -------
@@ -220,7 +221,8 @@ def _classify(
     same_site = readings["site"] == readings["site"].shift()
     step = readings["time"] - readings["time"].shift(fill_value=0)
     if max_gap is None:
-        follows = same_site & (step <= np.fmax(_GAP_STEPS * readings["usual_step"], _MIN_GAP))
+        longest_step = (_GAP_STEPS * readings["usual_step"]).clip(_MIN_GAP, _MAX_STEP)
+        follows = same_site & (step <= longest_step)
     else:
         follows = same_site & (step <= parse_duration("max_gap", max_gap))
     next_time = readings["time"].shift(-1, fill_value=0)
