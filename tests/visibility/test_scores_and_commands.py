@@ -162,3 +162,21 @@ def test_a_real_day_and_night_held_out_by_the_hour(data):
     assert scores.log_error <= 0.30
     assert scores.fog_accuracy >= 0.979
     assert scores.flagged == 0  # not even in thick fog, under an unmasked caption
+
+
+def test_the_gaps_of_a_resampled_series_are_drawn_narrow_too(model, later):
+    series = later.isel(time=[0, 1, 2, 3, 44, 45, 46, 47]).sky.visibility(model).load()
+    assert "gaps are drawn narrow" in series.resample(time="1h").mean().sky.plot().get_xlabel()
+    plt.close("all")
+
+
+def test_a_plot_of_no_events_shows_no_dates(meter):
+    ax = xsky.fog_events(meter.clip(min=5000)).sky.plot()
+    ax.figure.draw_without_rendering()
+    assert not ax.xaxis.get_visible()
+    plt.close("all")
+
+
+def test_the_report_says_that_its_times_are_utc(model, later, meter, tmp_path):
+    xsky.visibility_report(score(later.sky.visibility(model), meter), later, tmp_path / "a.html")
+    assert ":00 UTC: camera" in (tmp_path / "a.html").read_text()

@@ -68,7 +68,7 @@ def plot_series(
     if ax is None:
         _, ax = plt.subplots(figsize=(10, 3.8), layout="constrained")
     ds = ds.compute().sortby("time")
-    all_times = np.unique(time_axis(ds, ax))
+    all_times = np.unique(time_axis(ds, ax)[_has_frame(ds)])
     if clock.clock_of(ds) == "utc" and clock.FLAG not in ds.coords:
         ax.set_xlabel("time")  # resampling drops the mark that says which clock this is
     cameras = _split_cameras(ds)
@@ -113,6 +113,8 @@ def plot_fog_events(events: xr.Dataset, *, ax: Axes | None = None) -> Axes:
     ax.set_autoscalex_on(True)
     ax.use_sticky_edges = False
     ax.autoscale_view()
+    if not len(rows):
+        ax.xaxis.set_visible(False)  # matplotlib would show a day of 1970
     ax.set_ylim(max(len(names), 1) - 0.5, -0.5)
     shown = names if len(names) <= _MAX_NAMED_STATIONS else names[:0]
     ax.set_yticks(range(len(shown)), shown, parse_math=False)
@@ -123,6 +125,13 @@ def plot_fog_events(events: xr.Dataset, *, ax: Axes | None = None) -> Axes:
     ax.legend(handles=key, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
     ax.set_title(f"{len(rows):,} fog events", loc="left")
     return ax
+
+
+def _has_frame(ds: xr.Dataset) -> NDArray[np.bool_]:
+    """Mark the times that have any value. Resampling fills a gap with times that have none."""
+    has_value = ds.notnull().to_dataarray()
+    other_dims = [dim for dim in has_value.dims if dim != "time"]
+    return has_value.any(other_dims).to_numpy()
 
 
 def _split_cameras(ds: xr.Dataset) -> list[xr.Dataset]:

@@ -9,6 +9,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from xsky.core.clock import clock_of
 from xsky.core.errors import XskyError
 from xsky.core.fog import FOG_LIMIT, GRADE_NAMES
 from xsky.core.types import Floats, PathLike
@@ -131,13 +132,14 @@ def visibility_report(scores: xr.Dataset, frames: xr.Dataset, path: PathLike) ->
 
 def _worst_pictures(scores: xr.Dataset, frames: xr.Dataset, error: Floats) -> list[Picture]:
     largest_first = np.argsort(-error)[:_WORST_COUNT]  # NaN sorts last
+    zone = " UTC" if clock_of(scores) == "utc" else ""
     pictures = []
     for position in largest_first[error[largest_first] > 0]:
         pair = scores.isel(time=position)
         image = _find_frame(pair, frames)
         step = math.ceil(image.sizes["x"] / _MAX_PICTURE_WIDTH)
         caption = (
-            f"{scores.indexes['time'][position]}: camera {float(pair['estimate']):,.0f} m, "
+            f"{scores.indexes['time'][position]}{zone}: camera {float(pair['estimate']):,.0f} m, "
             f"meter {float(pair['observed']):,.0f} m"
         )
         pictures.append(Picture.of_pixels(image.to_numpy()[::step, ::step], caption))
