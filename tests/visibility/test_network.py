@@ -1,4 +1,6 @@
+import itertools
 from contextlib import closing
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -127,7 +129,74 @@ def test_the_command_prints_each_change_while_it_watches(model, tmp_path, monkey
     monkeypatch.setattr("signal.signal", lambda *_: None)
     model.save("north.safetensors")
     record(tmp_path / "a", hourly(0, 9000, 300, 9000))
+    Image.new("RGB", Image.open("a/20220101_0000.png").size).save("a/20220101_0300.png")
     line = ["run", "a", "--model", "north.safetensors", "--timezone", "UTC", "--watch"]
     printed = CliRunner().invoke(app, line, catch_exceptions=False).output
     assert "01:00:00 camera: fog onset" in printed
     assert "02:00:00 camera: fog clearance" in printed
+    assert "4 frames; the last was not judged" in printed
+
+
+@pytest.mark.parametrize("lost", ["a", "north.safetensors", "north.toml"])
+def test_a_camera_that_fails_keeps_its_earlier_fog_events(model, tmp_path, lost):
+    for name, folder in ("north", "a"), ("south", "b"):
+        model.save(tmp_path / f"{name}.safetensors")
+        record(tmp_path / folder, hourly(0, 9000, 300, 9000))
+    (tmp_path / "north.toml").write_text('name = "north"')
+    table = tmp_path / "cameras.csv"
+    table.write_text(
+        "name,source,model,camera\n"
+        "north,a,north.safetensors,north.toml\ncamera,b,south.safetensors,\n"
+    )
+    xsky.find_network_visibility(table, tmp_path / "fog", timezone="UTC")
+    before = (tmp_path / "fog/fog-events.csv").read_text()
+    assert "north" in before
+    assert "event,time,end_time" in before
+
+    (tmp_path / lost).rename(tmp_path / "moved")
+    health = xsky.find_network_visibility(table, tmp_path / "fog", timezone="UTC").health
+    assert health.status.sel(station="north") == "failed"
+    after = pd.read_csv(tmp_path / "fog/fog-events.csv")
+    assert sorted(after.station) == ["camera", "north"]
+
+
+@pytest.mark.parametrize("distance", [None, 5000])
+def test_a_station_with_no_name_is_not_beside_every_camera(meter, tmp_path, distance):
+    record(tmp_path / "a", meter[:30])
+    table = tmp_path / "cameras.csv"
+    table.write_text("name,source\nnorth,a\nsouth,a\n")
+    health = xsky.find_network_visibility(
+        table, tmp_path / "fog", observed=meter, distance=distance, timezone="UTC"
+    ).health
+    np.testing.assert_array_equal(health.station_distance, distance or np.nan)
+    assert xsky.load_model(tmp_path / "fog/models/north.safetensors").preprocessing["label_spread"]
+
+
+def test_a_watched_network_whose_frames_stop_arriving_is_silent(model, tmp_path, monkeypatch):
+    seconds = itertools.count(step=600)
+    clock = SimpleNamespace(monotonic=lambda: next(seconds), sleep=lambda _: None)
+    monkeypatch.setattr("xsky.jobs.visibility_network.time", clock)
+    model.save(tmp_path / "north.safetensors")
+    table = tmp_path / "cameras.csv"
+    table.write_text("name,source,model\nnorth,a,north.safetensors\n")
+    record(tmp_path / "a", hourly(0, 9000, 9000))
+    with closing(watch_network_visibility(table, tmp_path / "fog", timezone="UTC")) as batches:
+        assert next(batches).health.status.item() == "ok"
+        assert next(batches).health.status.item() == "silent"
+        assert pd.read_csv(tmp_path / "fog/health.csv").status.item() == "silent"
+        record(tmp_path / "a", hourly(2, 9000))
+        assert next(batches).health.status.item() == "ok"
+
+
+def test_one_frame_dated_in_the_future_silences_nothing(model, tmp_path):
+    model.save(tmp_path / "north.safetensors")
+    table = tmp_path / "cameras.csv"
+    table.write_text("name,source,model\nnorth,a,north.safetensors\ncamera,b,north.safetensors\n")
+    record(tmp_path / "a", hourly(0, 9000, 9000))
+    record(tmp_path / "a", hourly(100 * 8760, 9000), seed=1)
+    record(tmp_path / "b", hourly(0, 9000, 9000))
+    watcher = watch_network_visibility(table, tmp_path / "fog", timezone="UTC", interval=0)
+    with closing(watcher) as batches:
+        assert next(batches).health.status.sel(station="camera") == "ok"
+        record(tmp_path / "a", hourly(2, 300))
+        assert next_changes(batches) == [("onset", 2)]

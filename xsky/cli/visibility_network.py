@@ -13,6 +13,7 @@ import xarray as xr
 
 from xsky.cli import common
 from xsky.cli.visibility_options import (
+    Distance,
     LabelsTimezone,
     Pairing,
     Radius,
@@ -38,6 +39,7 @@ def network(
     output: Annotated[Path, common.option("A folder.", None, "--output", "-o")] = Path("fog"),
     pairing: Pairing = "time",
     radius: Radius = 50_000,
+    distance: Distance = None,
     every: Annotated[
         str | None, common.option("Read one frame in each period, such as 1min.")
     ] = None,
@@ -61,6 +63,7 @@ def network(
         observed=observed,
         pairing=pairing,
         radius=radius,
+        distance=distance,
         every=every,
         threshold=threshold,
         timezone=timezone,

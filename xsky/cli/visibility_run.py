@@ -48,9 +48,10 @@ def run(
         if plot:
             summary.write_figure(batch.data, plot)
         # Reading a long series back after every frame would slow a watcher down.
-        text = (
-            f"{batch.count:,} frames" if watch else summary.describe_series(batch.data, threshold)
-        )
+        if watch:
+            text = summary.describe_progress(batch.count, job.last_flags)
+        else:
+            text = summary.describe_series(batch.data, threshold)
         written = " and ".join(str(path) for path in (output, plot) if path)
         common.console.print(f"{text}. Wrote {written}.")
 

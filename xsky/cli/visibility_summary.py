@@ -96,6 +96,14 @@ def describe_series(series: xr.Dataset, threshold: float = FOG_LIMIT) -> str:
     return ", ".join(f"{count:,} {name}" for name, count in counts.items())
 
 
+def describe_progress(count: int, last_flags: Quality) -> str:
+    """Count a watcher's frames. Say if the last was not judged, because fog may be missed."""
+    if not last_flags:
+        return f"{count:,} frames"
+    reasons = ", ".join(flag_label(flag) for flag in last_flags)
+    return f"{count:,} frames; the last was not judged ({reasons})"
+
+
 def describe_timing(scores: xr.Dataset) -> str:
     """Say how well a camera found the meter's fog events, from `score_events`."""
     text = (

@@ -23,7 +23,7 @@ from xsky.learning.model import Model, as_model
 from xsky.parallel.cluster import compute
 from xsky.visibility import estimate
 from xsky.visibility.alerts import FogChange, FogWatch
-from xsky.visibility.quality import FROZEN_AFTER
+from xsky.visibility.quality import FROZEN_AFTER, Quality
 from xsky.visibility.scene import SAMPLE_SIZE, sample_evenly
 
 #: With no model, the scene is learned from the frames themselves. Until there are this many, every
@@ -127,6 +127,8 @@ class VisibilityJob(CameraJob):
         self._fog_watch = FogWatch(threshold, clear_above)
         #: The visibility made since `fog_changes` was last called; None before its first call.
         self._unreported: list[xr.DataArray] | None = None
+        #: The flags of the frame that was read last.
+        self.last_flags = Quality.GOOD
         self._reference: xr.Dataset | None = None
         # The trailing mean looks back over the model's memory. Whether its oldest frame is frozen
         # depends on the minute before that, and on the last frame that was read before that minute.
@@ -164,6 +166,8 @@ class VisibilityJob(CameraJob):
                 raise
             self._reference = None  # the damage may be there, and not in these frames
             return self.rows_of(frames)
+        if series.sizes["time"]:
+            self.last_flags = Quality(int(series["quality_flag"][-1]))
         if self._unreported is not None:
             self._unreported.append(series["visibility"])
         return series

@@ -5,7 +5,7 @@ import time
 import warnings
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import xarray as xr
@@ -19,6 +19,7 @@ from xsky.core.outputs import protecting
 from xsky.core.types import Duration, PathLike, ProgressCallback, ignore_progress
 from xsky.io.results import write_result
 from xsky.io.tables.network import NetworkCamera, read_network
+from xsky.io.tables.series import open_series
 from xsky.io.video.open import open_camera
 from xsky.io.video.options import CameraOptions
 from xsky.jobs.runner import Batch, run_job
@@ -30,9 +31,13 @@ from xsky.visibility.alerts import FogChange
 from xsky.visibility.fitting import Pairing
 from xsky.visibility.health import CameraState, health_table
 from xsky.visibility.labels import RADIUS
+from xsky.visibility.observations import at_unknown_distance
 
 #: While watching, the tables are written this often, and at each change of fog or failure.
 _TABLE_SECONDS = 60.0
+
+_SUFFIX = ".csv"
+_NO_MODEL_SUFFIX = ".no-model.csv"
 
 
 @dataclass(frozen=True)
@@ -54,6 +59,7 @@ def find_network_visibility(
     observed: xr.Dataset | xr.DataArray | None = None,
     pairing: Pairing = "time",
     radius: float = RADIUS,
+    distance: float | None = None,
     every: Duration | None = None,
     threshold: float = FOG_LIMIT,
     timezone: str | None = None,
@@ -70,8 +76,9 @@ def find_network_visibility(
         A table of cameras, as for `xsky.open_network`.
     output
         A folder. It gets ``health.csv``, ``fog-events.csv``, ``models/`` and ``series/``.
-    observed, pairing, radius
-        As for `xsky.visibility.fit`. Without `observed`, nothing is fitted.
+    observed, pairing, radius, distance
+        As for `xsky.visibility.fit`. Without `observed`, nothing is fitted. With several cameras,
+        a station that has no name and no position is taken to be distant from them all.
     every
         As for `xsky.visibility.estimate`.
     threshold
@@ -92,7 +99,7 @@ def find_network_visibility(
     >>> airport = xsky.open_stations("airport.csv")  # doctest: +SKIP
     >>> xsky.find_network_visibility("cameras.csv", "fog", observed=airport)  # doctest: +SKIP
     """
-    settings = _Settings(observed, pairing, radius, every, threshold, overwrite)
+    settings = _Settings(observed, pairing, radius, distance, every, threshold, overwrite)
     network = _Network(cameras, output, timezone, settings)
     for number, member in enumerate(network.members):
         progress(number, len(network.members))
@@ -111,6 +118,7 @@ def watch_network_visibility(
     observed: xr.Dataset | xr.DataArray | None = None,
     pairing: Pairing = "time",
     radius: float = RADIUS,
+    distance: float | None = None,
     every: Duration | None = None,
     threshold: float = FOG_LIMIT,
     timezone: str | None = None,
@@ -120,7 +128,7 @@ def watch_network_visibility(
     """Do `find_network_visibility` for ever. Models are fitted only at the start.
 
     A batch is yielded at each onset or clearance, when a camera fails, and otherwise once a minute
-    if there are new frames.
+    if there are new frames or a camera has become silent.
 
     Raises
     ------
@@ -134,8 +142,8 @@ def watch_network_visibility(
     ...     print(*batch.fog_changes)
     """
     check_number("interval, in seconds,", interval, 0, 86_400)
-    settings = _Settings(observed, pairing, radius, every, threshold, overwrite)
-    network = _Network(cameras, output, timezone, settings)
+    settings = _Settings(observed, pairing, radius, distance, every, threshold, overwrite)
+    network = _Network(cameras, output, timezone, settings, is_watched=True)
     with ExitStack() as stack:
         watchers = []
         for member in network.members:
@@ -145,6 +153,7 @@ def watch_network_visibility(
                 watchers.append((member, job, stack.enter_context(closing(steps))))
 
         next_tables, has_news = 0.0, False
+        statuses = None
         while watchers:
             changes = []
             for member, job, steps in watchers:
@@ -157,8 +166,14 @@ def watch_network_visibility(
             working = [(member, job, steps) for member, job, steps in watchers if member.is_working]
             has_failure = len(working) < len(watchers)
             watchers = working
-            if changes or has_failure or (has_news and time.monotonic() >= next_tables):
-                yield network.write_tables(changes)
+            is_due = time.monotonic() >= next_tables
+            if is_due and not has_news and statuses is not None:
+                has_news = not network.health()["status"].equals(statuses)
+                next_tables = time.monotonic() + _TABLE_SECONDS
+            if changes or has_failure or (has_news and is_due):
+                tables = network.write_tables(changes)
+                statuses = tables.health["status"]
+                yield tables
                 next_tables, has_news = time.monotonic() + _TABLE_SECONDS, False
             time.sleep(interval)
     network.write_tables([])
@@ -171,6 +186,7 @@ class _Settings:
     observed: xr.Dataset | xr.DataArray | None
     pairing: Pairing
     radius: float
+    distance: float | None
     every: Duration | None
     threshold: float
     overwrite: bool
@@ -188,6 +204,7 @@ class _Member:
         self._batch: Batch | None = None
         self._notes: list[str] = []
         self._has_failed = False
+        self._last_arrival = time.monotonic()
 
     @property
     def is_working(self) -> bool:
@@ -197,7 +214,7 @@ class _Member:
     @property
     def series_path(self) -> Path:
         """A series with no model has a name of its own, so that a later model starts a new one."""
-        suffix = ".csv" if self._model else ".no-model.csv"
+        suffix = _SUFFIX if self._model else _NO_MODEL_SUFFIX
         return self._folder / "series" / f"{self._stem}{suffix}"
 
     def prepare(self) -> VisibilityJob | None:
@@ -209,8 +226,13 @@ class _Member:
             "pattern": entry.pattern,
         }
         with self.noting_problems():
-            self._model = self._find_model(options)
-        self._has_failed = False  # with no model, it can still give clarity and flags
+            self._model = self._saved_model()
+        if self._has_failed:
+            return None
+        if self._model is None:
+            with self.noting_problems():
+                self._model = self._fit_model(options)
+            self._has_failed = False  # with no model, it can still give clarity and flags
         with self.noting_problems():
             return VisibilityJob(
                 entry.source, self._model, settings.every, False, options, settings.threshold
@@ -220,16 +242,22 @@ class _Member:
     def take(self, batch: Batch) -> None:
         """Keep the camera's latest result."""
         self._batch = batch
+        if batch.added:
+            self._last_arrival = time.monotonic()
 
-    def state(self) -> CameraState:
+    def state(self, is_watched: bool) -> CameraState:
         """Give what the health table is made from."""
         batch, notes = self._batch, list(dict.fromkeys(self._notes))
         series = batch.data if batch and batch.count else None
+        if batch is None:
+            series = _saved_series(self._folder, self._entry.camera.name)
         if series is not None and clock_of(series) == "elapsed":
             notes.append("Its frames have no dates, so its fog is not listed. Give it a start.")
         if batch and batch.errors:
             notes.append(f"{len(batch.errors)} files were left out, such as {batch.errors[0]}")
-        return CameraState(self._entry.camera.name, series, self._model, notes, self._has_failed)
+        idle_seconds = time.monotonic() - self._last_arrival if is_watched else 0.0
+        name = self._entry.camera.name
+        return CameraState(name, series, self._model, notes, self._has_failed, idle_seconds)
 
     @contextmanager
     def noting_problems(self) -> Iterator[None]:
@@ -244,55 +272,101 @@ class _Member:
             if str(warning.message) not in self._notes:
                 self._notes.append(str(warning.message))
 
-    def _find_model(self, options: CameraOptions) -> Model | None:
+    @property
+    def _model_path(self) -> Path:
+        return self._folder / "models" / f"{self._stem}.safetensors"
+
+    def _saved_model(self) -> Model | None:
         settings, camera = self._settings, self._entry.camera
         if camera.visibility_model:
             return as_model(camera.visibility_model, "visibility")
-        path = self._folder / "models" / f"{self._stem}.safetensors"
-        if path.exists() and (settings.observed is None or not settings.overwrite):
-            return as_model(path, "visibility")
+        if self._model_path.exists() and (settings.observed is None or not settings.overwrite):
+            return as_model(self._model_path, "visibility")
+        return None
+
+    def _fit_model(self, options: CameraOptions) -> Model | None:
+        settings = self._settings
         if settings.observed is None:
             return None
         frames = open_camera(self._entry.source, errors="skip", **options)
-        model = fit(frames, settings.observed, pairing=settings.pairing, radius=settings.radius)
-        model.save(path)
+        model = fit(
+            frames,
+            settings.observed,
+            pairing=settings.pairing,
+            radius=settings.radius,
+            distance=settings.distance,
+        )
+        model.save(self._model_path)
         return model
 
 
 class _Network:
     def __init__(
-        self, cameras: PathLike, output: PathLike, timezone: str | None, settings: _Settings
+        self,
+        cameras: PathLike,
+        output: PathLike,
+        timezone: str | None,
+        settings: _Settings,
+        *,
+        is_watched: bool = False,
     ) -> None:
         check_choice("pairing", settings.pairing, ("time", "distribution"))
         check_number("threshold", settings.threshold, 1, 1e6)
         entries, unreadable = read_network(cameras, timezone=timezone)
+        if settings.observed is not None and len(entries) + len(unreadable) > 1:
+            # One meter cannot be beside every camera.
+            settings = replace(settings, observed=at_unknown_distance(settings.observed))
         self._table = cameras
         self._settings = settings
-        self._unreadable = [
-            CameraState(cause.partition(" (line")[0], None, None, [cause], True)
-            for cause in unreadable
-        ]
+        self._is_watched = is_watched
         self.folder = Path(output).expanduser()
         if self.folder.is_file():
             raise FileError(output, "it is a file", "Give the name of a folder.")
         self.members = [_Member(entry, self.folder, settings) for entry in entries]
+        self._unreadable = []
+        for cause in unreadable:
+            name = cause.partition(" (line")[0]
+            series = _saved_series(self.folder, name)
+            self._unreadable.append(CameraState(name, series, None, [cause], True))
+
+    def health(self) -> xr.Dataset:
+        """Give the cameras' health, without counting their fog events."""
+        return health_table(self._states(), None)
+
+    def _states(self) -> list[CameraState]:
+        return [member.state(self._is_watched) for member in self.members] + self._unreadable
 
     def write_tables(self, changes: list[FogChange]) -> NetworkBatch:
         """Write the health and the fog events of all the cameras."""
-        states = [member.state() for member in self.members] + self._unreadable
+        states = self._states()
         all_series = [state.series for state in states if state.series is not None]
         by_camera = [
             fog_events(series, threshold=self._settings.threshold)
             for series in all_series
             if series["visibility"].count() and clock_of(series) != "elapsed"
         ]
-        events = xr.concat(by_camera, "event").sortby("time") if by_camera else None
+        events = None
+        if by_camera:
+            columns = list(by_camera[0].variables)
+            events = xr.concat(by_camera, "event").sortby("time")[columns]
         health = health_table(states, events)
         with protecting([self._table], overwrite=self._settings.overwrite):
             write_result(health, self.folder / "health.csv")
             if events is not None:
                 write_result(events, self.folder / "fog-events.csv")
         return NetworkBatch(health, events, changes)
+
+
+def _saved_series(folder: Path, name: str) -> xr.Dataset | None:
+    """Open an earlier run's series, so that a camera that fails now keeps its fog events."""
+    for suffix in _SUFFIX, _NO_MODEL_SUFFIX:
+        try:
+            series = open_series(folder / "series" / f"{_file_stem(name)}{suffix}")
+        except (XskyError, OSError):
+            continue
+        if "quality_flag" in series and series.sizes["time"]:
+            return series
+    return None
 
 
 def _file_stem(name: str) -> str:

@@ -13,12 +13,13 @@ import xarray as xr
 from xsky.core import clock
 from xsky.core.cf import describe
 from xsky.learning.model import Model
+from xsky.visibility.alerts import latest_possible_time
 from xsky.visibility.quality import Quality, flag_label
 from xsky.visibility.scoring import MIN_SKILL
 
 _MIN_JUDGED = 0.8  # share of a camera's frames
 _RECENT_FRAMES = 10  # a camera with no estimate in its last frames has a fault now
-_MAX_SILENCE = pd.Timedelta("1h")  # behind the network's latest frame,
+_MAX_SILENCE = pd.Timedelta("1h")  # behind the network, or with no new frame,
 _MAX_SILENT_STEPS = 3  # or this many of the camera's usual steps, if that is longer
 
 # Each column's dtype, long name and units
@@ -47,13 +48,17 @@ class CameraState(NamedTuple):
     model: Model | None
     notes: list[str]
     has_failed: bool
+    #: While watching: the seconds since a new frame was last read.
+    idle_seconds: float = 0.0
 
 
 def health_table(cameras: Sequence[CameraState], events: xr.Dataset | None) -> xr.Dataset:
     """Give a row for each camera, along ``station``. `events` are those of all the cameras."""
     rows = [_describe(camera, events) for camera in cameras]
     table = pd.DataFrame(rows, columns=list(_COLUMNS)).astype({"last_time": "M8[ns]"})
-    silences = table.groupby(clock.FLAG)["last_time"].transform("max") - table["last_time"]
+    # One camera with a date in the future must not make all the others seem late.
+    possible = table["last_time"].where(table["last_time"] <= latest_possible_time())
+    silences = possible.groupby(table[clock.FLAG]).transform("max") - table["last_time"]
     table["status"] = [
         _status(camera, silence) for camera, silence in zip(cameras, silences, strict=True)
     ]
@@ -100,8 +105,9 @@ def _status(camera: CameraState, silence: pd.Timedelta) -> str:
     if series is None:
         return "no frames"
     usual_step = pd.Series(series["time"].to_numpy()).diff().median()
-    if silence > _MAX_SILENCE and not silence <= _MAX_SILENT_STEPS * usual_step:
-        return "silent"
+    for wait in silence, pd.Timedelta(seconds=camera.idle_seconds):
+        if wait > _MAX_SILENCE and not wait <= _MAX_SILENT_STEPS * usual_step:
+            return "silent"
     if (series["quality_flag"].to_numpy().astype(int) & Quality.UNCALIBRATED).all():
         return "uncalibrated"
     is_judged = series["visibility"].notnull().to_numpy()
