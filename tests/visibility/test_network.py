@@ -200,3 +200,19 @@ def test_one_frame_dated_in_the_future_silences_nothing(model, tmp_path):
         assert next(batches).health.status.sel(station="camera") == "ok"
         record(tmp_path / "a", hourly(2, 300))
         assert next_changes(batches) == [("onset", 2)]
+
+
+def test_a_picture_of_another_size_does_not_stop_a_watcher(model, tmp_path):
+    options = {"model": model, "timezone": "UTC"}
+    record(tmp_path / "a", hourly(0, 9000))
+    watcher = xsky.watch_visibility(tmp_path / "a", tmp_path / "a.csv", interval=0, **options)
+    with closing(watcher) as batches:
+        next(batches)
+        Image.new("RGB", (64, 48)).save(tmp_path / "a/20220101_0100.png")
+        (error,) = next(batches).errors
+        assert "20220101_0100.png: it has another size" in str(error)
+        record(tmp_path / "a", hourly(2, 300))
+        assert next_changes(batches) == [("onset", 2)]
+    assert xsky.find_visibility(tmp_path / "a", tmp_path / "b.csv", **options).count == 2
+    with pytest.raises(xsky.XskyError, match="not 64x48"):
+        xsky.find_visibility(tmp_path / "a/20220101_0100.png", tmp_path / "c.csv", **options)

@@ -9,13 +9,14 @@ import numpy as np
 import xarray as xr
 
 from xsky.core.durations import parse_duration
-from xsky.core.errors import FileError
+from xsky.core.errors import FileError, XskyError, leave_out
 from xsky.core.fog import FOG_LIMIT
 from xsky.core.types import Duration, PathLike, ProgressCallback, ignore_progress
 from xsky.io.video.files import Source
 from xsky.io.video.options import CameraOptions
 from xsky.jobs.cameras import CameraJob, Reach
-from xsky.jobs.job import Update
+from xsky.jobs.footage import Recording
+from xsky.jobs.job import MisfitError, Update
 from xsky.jobs.journal import Input, Journal
 from xsky.jobs.runner import Batch, run_job
 from xsky.jobs.watch import DEFAULT_INTERVAL, watch_job
@@ -130,6 +131,7 @@ class VisibilityJob(CameraJob):
         #: The flags of the frame that was read last.
         self.last_flags = Quality.GOOD
         self._reference: xr.Dataset | None = None
+        self._accepted_shape: tuple[int, ...] | None = None
         # The trailing mean looks back over the model's memory. Whether its oldest frame is frozen
         # depends on the minute before that, and on the last frame that was read before that minute.
         memory = int(self._model.preprocessing["memory_seconds"] * 1e9) if self._model else 0
@@ -183,6 +185,23 @@ class VisibilityJob(CameraJob):
             self._unreported = [visibility]
         parts, self._unreported = self._unreported, []
         return [change for part in parts for change in self._fog_watch.follow(part)]
+
+    def _recordings(self, new: list[Input], journal: Journal) -> Iterator[Recording]:
+        """Leave out pictures whose size the model refuses, so that they do not stop a watcher.
+
+        If it has accepted none yet, it is probably the wrong model, and that is an error.
+        """
+        for recording in super()._recordings(new, journal):
+            if self._model and not self._transfer and recording.shape != self._accepted_shape:
+                try:
+                    estimate(self.footage.join([recording]), self._model)  # lazy, so only a check
+                except XskyError as error:
+                    if self._accepted_shape is None and not journal.inputs:
+                        raise
+                    leave_out(MisfitError(recording.item.path, "it has another size", str(error)))
+                    continue
+                self._accepted_shape = recording.shape
+            yield recording
 
     def _sample(self, items: list[Input]) -> xr.Dataset | None:
         """Open inputs that are spread evenly over all there are."""
