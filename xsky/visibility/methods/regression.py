@@ -64,7 +64,7 @@ class RegressionMethod(Method):
             rgb = view.rgb(frame)
             contrasts = np.full(math.prod(_CANDIDATE_GRID), np.nan)
             contrasts[arrays["regions"]] = [_tile_contrast(rgb, tile) for tile in arrays["regions"]]
-            return np.r_[saturation(rgb), contrasts]
+            return np.append(saturation(rgb), contrasts)
 
         return extract
 
