@@ -119,6 +119,16 @@ def test_flashes_far_apart_are_separate_events(light, delay):
     np.testing.assert_allclose(events.column, [25, 125], atol=1.5)
 
 
+@pytest.mark.parametrize("light", [bolt, glow])
+def test_a_flash_is_placed_while_it_is_lit_though_another_lasts_longer(light):
+    grey = night(80)
+    grey[30] += 0.8 * light(25) + 0.9 * light(125)
+    grey[31] += light(125)
+    events = dataset(grey).sky.lightning_events()
+    np.testing.assert_allclose(events.column, [25, 125], atol=1.5)
+    assert events.best_frame[0] == 30
+
+
 def test_two_channels_under_one_glow_are_separate_events():
     grey = night(80)
     grey[30] += bolt(20) + bolt(120) + glow(80, width=80, peak=40)

@@ -184,7 +184,7 @@ def _make_flashes(
         return [_make_flash(frames, start, onsets)]
     flashes = []
     for part in sorted(parts, key=lambda part: (part.has_pulse.argmax(), part.sectors)):
-        flash = _make_flash(frames, start, onsets[part.has_pulse])
+        flash = _make_flash(frames, start, onsets[part.has_pulse], part.sectors)
         frame_sets = tuple(one._replace(sectors=part.sectors) for one in flash.frame_sets)
         only_lines = flash.only_lines or part.only_lines
         flashes.append(replace(flash, frame_sets=frame_sets, only_lines=only_lines))
@@ -208,10 +208,16 @@ def _with_flares_explained(frames: ScoredFrames, onsets: Indices) -> ScoredFrame
     return frames
 
 
-def _make_flash(frames: ScoredFrames, start: int, onsets: Indices) -> Flash:
-    """Describe the flash that is made of these pulses."""
+def _make_flash(
+    frames: ScoredFrames, start: int, onsets: Indices, sectors: tuple[int, ...] = ()
+) -> Flash:
+    """Describe the flash that is made of these pulses. It has `sectors` if it shares the sky."""
     lit = _lit_frames(frames, onsets)
     best_frames = _choose_best_frames(frames, onsets)
+    if sectors and best_frames[-1] not in onsets:
+        # That frame may show only the other flash. This one is surely lit at its own onsets.
+        own_onset = _brightest_onset(frames, onsets, sectors)
+        best_frames = [*(frame for frame in best_frames if frame != own_onset), own_onset]
     scores = frames["scores"]["alone"][onsets].max(axis=0)
     return Flash(
         first=start + int(lit[0]),
@@ -221,6 +227,12 @@ def _make_flash(frames: ScoredFrames, start: int, onsets: Indices) -> Flash:
         frame_sets=tuple(_frame_set(frames, lit, best).shifted(start) for best in best_frames),
         light_curve=_light_curve(frames, onsets, lit),
     )
+
+
+def _brightest_onset(frames: ScoredFrames, onsets: Indices, sectors: tuple[int, ...]) -> int:
+    """Give the onset that has the most new light in some sectors."""
+    new_light = frames["measures"]["new_light_by_sector"][onsets][..., list(sectors)]
+    return int(onsets[new_light.max(axis=(1, 2)).argmax()])
 
 
 def _choose_best_frames(frames: ScoredFrames, onsets: Indices) -> list[int]:
