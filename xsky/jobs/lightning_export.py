@@ -72,8 +72,9 @@ def export_flashes(
     >>> import xsky
     >>> count, errors = xsky.export_flashes("flashes.csv", "videos", "clips")  # doctest: +SKIP
     """
+    row_ids: list[str] = []
     if isinstance(events, xr.Dataset):
-        table, row_ids = events, []
+        table = events
     else:
         table, row_ids = _read_table(Path(events).expanduser())
     table = _with_frame_numbers(table)

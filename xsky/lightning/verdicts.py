@@ -80,7 +80,8 @@ def latest_verdicts(candidates: xr.Dataset, files: Sequence[pd.DataFrame]) -> pd
     indices = match_verdicts(candidates, verdicts)
     last_file = verdicts["file"].groupby(indices).transform("max")
     is_kept = (indices == NO_CANDIDATE) | (verdicts["file"] == last_file)
-    return verdicts[is_kept].drop(columns="file").reset_index(drop=True)
+    kept: pd.DataFrame = verdicts[is_kept].drop(columns="file")
+    return kept.reset_index(drop=True)
 
 
 def no_verdicts() -> pd.DataFrame:
