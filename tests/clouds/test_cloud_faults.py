@@ -103,6 +103,13 @@ def test_a_damaged_result_is_named_and_nothing_is_exported(clouds, tmp_path):
     assert list(tmp_path.iterdir()) == [path]
 
 
+def test_zeroed_latitudes_are_damage(files, tmp_path):
+    ds = xr.load_dataset(files["new"])
+    ds.assign_coords(latitude=0 * ds.latitude).to_netcdf(tmp_path / "a.nc")
+    with pytest.raises(xsky.FileError, match="latitudes or longitudes repeat"):
+        xsky.open_era5(tmp_path / "a.nc")
+
+
 def test_a_header_that_claims_more_than_the_disk_is_refused(files, tmp_path):
     path = shutil.copy(files["FDI"], tmp_path)
     with h5py.File(path, "r+") as file:

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from xsky.core import cf, clock, terrain
@@ -218,6 +219,9 @@ def _tidy(path: Path, ds: xr.Dataset) -> xr.Dataset:
 
     latitude = ds["latitude"].to_numpy().astype(float).round(_POSITION_DECIMALS)
     longitude = ds["longitude"].to_numpy().astype(float).round(_POSITION_DECIMALS)
+    if not (pd.Index(latitude).is_unique and pd.Index(longitude).is_unique):
+        cause = "it is damaged: its latitudes or longitudes repeat"
+        raise FileError(path, cause, "Download it again.")
     # Longitudes run from -180 to 180, unless a region crosses the date line.
     longitude = np.unwrap(longitude, period=360)
     step = np.ptp(longitude) / max(len(longitude) - 1, 1)
