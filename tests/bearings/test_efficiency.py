@@ -20,6 +20,7 @@ from xsky.simulate.stations import record_strikes
 
 START = np.datetime64("2023-06-12T13:00", "ns")
 EAST = Camera(name="east", width=640, height=480, lens=Directional(heading=90, field_of_view=90))
+WEST = Camera(name="west", width=640, height=480, lens=Directional(heading=270, field_of_view=90))
 RECORDED = [("2023-06-12 13:10", "2023-06-12 14:00"), ("2023-06-12 14:30", "2023-06-12 15:00")]
 ALL = {"range": "all", "peak_current": "all"}
 STILLS = xr.Dataset(
@@ -141,6 +142,7 @@ def test_masks_crops_and_tilt_limit_the_view():
         ({"camera": None}, r"has a \[lens\]"),
         ({"recording": [("2023-06-12 14:00", "2023-06-12 13:00")]}, r"\(start, end\)"),
         ({"recording": [("2023-06-12 21:10", "2023-06-12 22:00")]}, "No flash lies within"),
+        ({"camera": WEST}, "outside this camera's view"),
         ({"recording": STILLS}, "shutter"),
         ({"ranges": [0, 300e3]}, "rising numbers"),
         ({"strikes": xr.Dataset()}, "no ranges from the station 'east'"),

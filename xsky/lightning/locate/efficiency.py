@@ -113,7 +113,7 @@ def detection_efficiency(
     ------
     XskyError
         If the camera has no lens, the clocks' offset cannot be found, no flash lies within the
-        recording, or the events are from several cameras.
+        recording, most lie outside the camera's view, or the events are from several cameras.
 
     See Also
     --------
@@ -156,6 +156,7 @@ def detection_efficiency(
             f"No flash lies within the recording. The first is at {origin.astype('M8[s]')} by "
             f"{clock}. Give the frames in which the flashes were found, or times by that clock."
         )
+    _check_lens(camera, frames, flashes.azimuth)
     stroke_times = to_seconds(strokes["time"].to_numpy(), origin)
     matches = match_station(flashes, strokes, stroke_times, clock_offset, max_offset, max_range)
     if np.isnan(matches.clock_offset).all():
@@ -218,6 +219,17 @@ def efficiency_table(efficiency: xr.Dataset) -> xr.Dataset:
     counts = ["count", "detected", "detected_by_chance"]
     shares = ["efficiency", "efficiency_lower", "efficiency_upper"]
     return xr.Dataset({name: ("row", table[name].to_numpy()) for name in labels + counts + shares})
+
+
+def _check_lens(camera: Camera, frames: xr.Dataset | None, azimuths: Floats) -> None:
+    """Refuse a camera that could not have seen most of the flashes, even if they were overhead."""
+    azimuths = azimuths[~np.isnan(azimuths)]
+    is_unseen = ~in_view(camera, frames, azimuth=azimuths, metres=np.zeros_like(azimuths))
+    if is_unseen.sum() > len(azimuths) / 2:
+        raise XskyError(
+            f"{is_unseen.sum()} of {len(azimuths)} flashes lie outside this camera's view. "
+            "Give the camera file with which the flashes were found."
+        )
 
 
 def _camera_of(frames: xr.Dataset | None, camera: Camera | None) -> Camera:
