@@ -57,6 +57,11 @@ _RECORDER_TIMES = (
         r"(?P<Y>20\d\d)-(?P<m>\d\d)-(?P<d>\d\d)/(?:[^/]+/){0,3}"
         r"(?P<H>\d\d)\.(?P<M>\d\d)\.(?P<S>\d\d)-\d\d\.\d\d\.\d\d\[[^/]*$"
     ),
+    # A folder for each day: 2023-06-12/21-30-05.mp4. Six digits with no dashes may be a counter.
+    re.compile(
+        r"(?<![^/])(?P<Y>20\d\d)-(?P<m>\d\d)-(?P<d>\d\d)/"
+        r"(?P<H>\d\d)-(?P<M>\d\d)-(?P<S>\d\d)\.\w+$"
+    ),
     # Cameras that write HXVS or HXVT: A230612_213005_213007.265
     re.compile(
         r"(?<![^/])[AP](?P<y>\d\d)(?P<m>\d\d)(?P<d>\d\d)_(?P<H>\d\d)(?P<M>\d\d)(?P<S>\d\d)_\d{6}"
