@@ -129,7 +129,7 @@ class Grid:
         latitudes, longitudes = np.asarray(latitude, float), np.asarray(longitude, float)
         known = np.isfinite(latitudes) & np.isfinite(longitudes)
         if not known.any():
-            raise XskyError("No station has a position. Give open_stations positions=.")
+            raise XskyError("No station has a position. Open the reports with positions=.")
         latitudes, longitudes = latitudes[known], _in_narrowest_range(longitudes[known])
         size = max(np.ptp(latitudes), np.ptp(longitudes), _MIN_SIZE)
         margin = size / 10

@@ -98,7 +98,8 @@ class Model:
         scores = [
             f"{name}={value:.3g}" for name, value in self.scores.items() if isinstance(value, float)
         ]
-        return f"<xsky {self.task} model {self.method!r}; held out: {', '.join(scores)}>"
+        held_out = f"; held out: {', '.join(scores)}" if scores else ""
+        return f"<xsky {self.task} model {self.method!r}{held_out}>"
 
 
 def load_model(path: PathLike) -> Model:

@@ -122,7 +122,7 @@ class HazeMethod(KernelMethod):
             (beyond,) = curve.extrapolation(haze)
             if ladder:
                 estimate, strangeness = ladder.read(features)
-                estimate = lean_towards_fog(np.array(estimate), float(arrays["fog_cut"]))
+                estimate = float(lean_towards_fog(np.array(estimate), float(arrays["fog_cut"])))
             else:
                 estimate, strangeness = curve.at(haze)[0] + beyond, 0.0
             spread = np.hypot(_EXTRAPOLATION_SPREAD * beyond, _UNFAMILIAR_SPREAD * strangeness)
@@ -141,7 +141,7 @@ class HazeMethod(KernelMethod):
         memories = self.candidate_memories(examples.times)
         if memories == [0]:
             memories = [self._untested_memory(examples.frame_gap)]
-        own = {
+        own: dict[Settings, Floats] = {
             Settings(memory, penalty): np.empty(len(examples.observed))
             for memory, penalty in product(memories, _CORRECTIONS)
         }

@@ -42,7 +42,7 @@ class Reading(NamedTuple):
 def place_rungs(veils: Floats) -> Floats:
     """Give the rungs for labelled frames with these values of `HazeIndex.veil`."""
     inner = np.linspace(veils.min(), veils.max(), _INNER_RUNG_COUNT)
-    return np.r_[inner[0] - _OUTER_RUNGS[::-1], inner, inner[-1] + _OUTER_RUNGS]
+    return np.concatenate([inner[0] - _OUTER_RUNGS[::-1], inner, inner[-1] + _OUTER_RUNGS])
 
 
 class Ladder:
