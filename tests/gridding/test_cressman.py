@@ -130,6 +130,21 @@ def test_lazy_input_is_not_read_until_asked():
     assert ds.sky.cressman(CITY, times=ds.time[0]).visibility.chunks
 
 
+def test_lazy_input_is_computed_once_for_all_blocks_of_maps():
+    reads = []
+
+    def read(block):
+        reads.append(len(block))
+        return block
+
+    ds = hourly(LINE, times=400).chunk(time=100)
+    ds["visibility"].data = ds.visibility.data.map_blocks(read, meta=np.empty((0, 0)))
+    maps = ds.sky.cressman(LINE).visibility
+    assert len(maps.chunksizes["time"]) > 1
+    maps.compute(scheduler="synchronous")
+    assert sum(reads) == 400
+
+
 @given(seed=st.integers(0, 999), radii=st.sampled_from([None, [60_000, 20_000, 8000]]))
 def test_values_stay_within_the_reports_that_reach_them(seed, radii):
     ds = hourly(CITY, times=3, seed=seed)

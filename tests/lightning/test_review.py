@@ -12,6 +12,7 @@ from typer.testing import CliRunner
 
 import xsky
 from xsky.cli import app
+from xsky.export import flashes
 from xsky.io.tables.verdicts import open_verdicts
 from xsky.io.video.write import write_video
 from xsky.jobs.lightning_export import export_flashes
@@ -31,6 +32,17 @@ def videos(tmp_path_factory):
     folder = tmp_path_factory.mktemp("videos")
     write_video(folder / NAME, pixels)
     return folder
+
+
+def test_previews_read_each_frame_once(videos, monkeypatch):
+    shrunk = []
+    shrink = flashes._shrink
+    monkeypatch.setattr(
+        flashes, "_shrink", lambda *args, size: shrunk.append(1) or shrink(*args, size)
+    )
+    overlapping = [flashes.Span(first, first, first) for first in (20, 22, 24)]
+    assert len(flashes.preview_clips(xsky.open_camera(videos).image, overlapping)) == 3
+    assert len(shrunk) == len(range(17, 28))
 
 
 def run(*arguments):

@@ -19,6 +19,7 @@ from xsky.core.durations import to_nanoseconds
 from xsky.core.types import Pixels
 from xsky.io.video.write import write_video
 from xsky.parallel.cluster import compute
+from xsky.parallel.nodes import shared_array
 
 #: Frames per second of a clip for review. It is slow enough to show a flash of one frame.
 PREVIEW_RATE = 8
@@ -63,7 +64,7 @@ def preview_clips(image: xr.DataArray, spans: Sequence[Span]) -> list[bytes]:
     small = map_frames(shrink, image, shape=(*size[::-1], 3), dtype=np.uint8, positions=positions)
     starts = positions.searchsorted([window.start for window in windows])
     clips = [
-        dask.delayed(_encode_preview)(small[start : start + len(window)])
+        dask.delayed(_encode_preview)(shared_array(small[start : start + len(window)]))
         for start, window in zip(starts, windows, strict=True)
     ]
     return list(compute(*clips))

@@ -259,7 +259,7 @@ def _lazy_fields(settings: Settings, coords: xr.Dataset) -> dict[str, Any]:
     parts: dict[str, list[Any]] = defaultdict(list)
     for block in settings.blocks(_block_size(len(settings.schedule.times), math.prod(shape))):
         as_array = partial(da.from_delayed, shape=(len(block.times), *shape))
-        snapshots = delayed(block.pick)(block.readings)
+        snapshots = block.lazy_snapshots()
         analysis = delayed(_as_task)(blocks.analysis, geometry, snapshots, block.guess)
         parts[settings.observed.name].append(as_array(analysis, dtype=np.float32))
         if settings.observed.name == "visibility":

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple, Self, TypedDict
+from typing import Any, NamedTuple, Self, TypedDict
 
 import numpy as np
 import xarray as xr
@@ -22,6 +22,7 @@ from xsky.gridding.scheme import Scheme, choose_radii
 from xsky.gridding.snapshots import Pick, Snapshots, pick_snapshots
 from xsky.gridding.sparse_times import has_enough_stations, nearby_times
 from xsky.gridding.times import SECOND, Schedule, Times, analysis_times
+from xsky.parallel.nodes import shared_array
 
 
 class Options(TypedDict):
@@ -48,6 +49,12 @@ class TimeBlock(NamedTuple):
     #: Takes the readings, once computed, and picks one for each site and map.
     pick: Callable[[Readings], Snapshots]
     guess: GuessBlock | None
+
+    def lazy_snapshots(self) -> Any:
+        """Give what `pick` gives, as a Delayed. Blocks share the tasks of their readings."""
+        from dask.delayed import delayed
+
+        return delayed(self.pick)(Readings(*map(shared_array, self.readings)))
 
 
 @dataclass(frozen=True)

@@ -62,9 +62,7 @@ def predict(settings: Settings, folds: Folds) -> Predictions:
     from dask.delayed import delayed
 
     task = delayed(predict_block, traverse=False)
-    parts = compute(
-        *(task(each.times, delayed(each.pick)(each.readings), each.guess) for each in blocks)
-    )
+    parts = compute(*(task(each.times, each.lazy_snapshots(), each.guess) for each in blocks))
     return Predictions(*(np.concatenate(column) for column in zip(*parts, strict=True)))
 
 
