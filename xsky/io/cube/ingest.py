@@ -16,7 +16,7 @@ from xsky.core.types import Nanoseconds, Positions, ProgressCallback
 from xsky.io.cube import ledger
 from xsky.io.cube.appender import Appender
 from xsky.io.cube.ledger import LedgerRow, LedgerTable
-from xsky.io.cube.read import stored_frames
+from xsky.io.cube.read import stored_frames, stored_sources
 from xsky.io.cube.scale import on_scale_of_cube
 from xsky.io.cube.selection import Crop, crop_slices, thinned
 from xsky.io.paths import AccessError, open_binary, reading, size_and_stamp
@@ -207,10 +207,9 @@ class FileIngest:
             return
         if file.is_still:
             rows = rows[rows["stamp"] == hashed.stamp]
-        for row in rows:
-            position = slice(row["position"], row["position"] + 1)
-            is_same = row["stamp"] == hashed.stamp
-            if is_same or file.name in stored_frames(self._appender.store, position)["source"]:
+        names = stored_sources(self._appender.store, rows["position"])
+        for row, name in zip(rows, names, strict=True):
+            if row["stamp"] == hashed.stamp or name == file.name:
                 cause = f"the cube has it at another time, from {pd.Timestamp(row['start'])}"
                 remedy = "Give the same timezone= and start= as before, or write a new cube."
                 raise FileError(file.path, cause, remedy)

@@ -20,7 +20,7 @@ from xsky.camera.source import FrameSource, block_length
 from xsky.core.cf import describe_time
 from xsky.core.clock import clock_of, mark, to_utc
 from xsky.core.errors import FileError
-from xsky.core.types import PathLike
+from xsky.core.types import PathLike, Positions
 from xsky.io.cube import METADATA_FILE, layout
 from xsky.io.cube.ledger import LEDGER
 from xsky.io.cube.records import damaged, parsing
@@ -85,6 +85,14 @@ def open_cube(
 def stored_frames(store: CubeStore, positions: slice) -> xr.Dataset:
     """Open the cube's frames at `positions`, with their times exactly as stored."""
     return _select_frames(_open_lazily(store), store, positions, FrameSource.to_dask)
+
+
+def stored_sources(store: CubeStore, positions: Positions) -> list[str | None]:
+    """Name the file of each frame at `positions`. Give None for a frame that is not stored yet."""
+    if len(positions) == 0:
+        return []
+    sources = _open_lazily(store)["source"]
+    return [sources[position].item() if position < len(sources) else None for position in positions]
 
 
 def _open_lazily(store: CubeStore) -> xr.Dataset:
