@@ -274,6 +274,11 @@ def test_commands_read_what_the_lightning_command_writes(tmp_path, monkeypatch, 
             zone = ["--timezone", "UTC"] * words.startswith("match")
             CliRunner().invoke(app, [*words.split(), *zone, "-o", "out.nc"], catch_exceptions=False)
             assert_cf("out.nc")
+        # The match of a user's own table, which states no zone, is known as xsky's too.
+        pd.read_csv("b.csv").drop(columns="time_is_utc").to_csv("own.csv", index=False)
+        words = "match own.csv network.csv --timezone UTC"
+        for _ in range(2):
+            CliRunner().invoke(app, words.split(), catch_exceptions=False)
 
 
 @pytest.mark.parametrize("suffix", ["csv", "nc", "zarr"])

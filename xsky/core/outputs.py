@@ -27,6 +27,8 @@ ROW_ID = "row_id"
 MADE_WITH = "made_with"
 OVERWRITE_REMEDY = "Write to another name, or give overwrite=True to replace it."
 
+#: Every table that xsky writes has one of these columns.
+_OWN_NAMES = {FLAG, MADE_WITH, "distance_in_cloud", "stroke_index"}
 _SIGNATURE = b"written by xsky"
 _PNG_TEXT = b"tEXtComment\0" + _SIGNATURE
 _PNG_END = b"\0\0\0\0IEND\xaeB`\x82"
@@ -138,7 +140,7 @@ def is_foreign(path: Path) -> bool:
     if suffix in (".csv", ".nc", ".zarr"):
         names = _names_in(path)
         has_xsky_history = re.search(r"^xsky \d", names.get("history", ""), re.MULTILINE)
-        return not (has_xsky_history or names.keys() & {FLAG, MADE_WITH, "distance_in_cloud"})
+        return not (has_xsky_history or names.keys() & _OWN_NAMES)
     if path.is_dir() or suffix not in (*_TRAILERS, ".safetensors"):
         return False
     with path.open("rb") as file:
