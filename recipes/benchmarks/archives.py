@@ -42,17 +42,15 @@ def jobs(folder):
         given,
         partial(visibility, overwrite=True),
         command,
-        output=[series],
         cluster=True,
     )
-    yield harness.Job("A rerun with nothing new", given, visibility, command)
+    yield harness.Job("A rerun with nothing new", given, visibility, command, is_rerun=True)
     bounds = "--bounds", GRID.west, GRID.east, GRID.south, GRID.north, "--step", GRID.step
     yield harness.Job(
         "Clouds to a new Zarr store",
         f"{SCANS[0]} scans of 101 x 101 points",
         partial(result_of, xsky.find_clouds, scans, store, grid=GRID, overwrite=True),
         ("clouds", "run", scans, *bounds, "-o", store),
-        output=[store],
         cluster=True,
     )
 

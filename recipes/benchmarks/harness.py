@@ -36,7 +36,9 @@ class Job:
     command
         The arguments of ``xsky`` that do the same.
     output
-        Files or folders to remove before each run of the command.
+        Files or folders to remove before each run of the command, besides the one after ``-o``.
+    is_rerun
+        Whether the command's output is kept instead.
     peer, limit
         The name and call of the best other way, and of the work that no way can avoid.
     setup
@@ -50,6 +52,7 @@ class Job:
     python: Callable[..., Any]
     command: Sequence[object] = ()
     output: Sequence[Path] = ()
+    is_rerun: bool = False
     peer: tuple[str, Callable[..., Any]] | None = None
     limit: tuple[str, Callable[..., Any]] | None = None
     setup: Work | None = None

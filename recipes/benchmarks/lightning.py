@@ -41,7 +41,6 @@ def jobs(folder):
             given,
             partial(events, video, camera),
             command=("lightning", video, "--camera", camera, "-o", table) * is_main,
-            output=[folder / f"events.csv{end}" for end in ("", ".journal")],
             peer=("OpenCV loop", partial(opencv, video)) if name == "h264_4.avi" else None,
             limit=("decoding", partial(decode, video)),
         )
@@ -66,7 +65,7 @@ def jobs(folder):
             "Lightning events",
             "a real storm, 1080p",
             partial(events, real),
-            command=("lightning", real, "-o", folder / "storm.csv", "--overwrite"),
+            command=("lightning", real, "-o", folder / "storm.csv"),
             peer=("OpenCV loop", partial(opencv, real)),
             limit=("decoding", partial(decode, real)),
         )
@@ -93,7 +92,6 @@ def jobs(folder):
         "25 JPEGs of 960x960",
         partial(calibrate, stills),
         command=("calibrate", stills, *site, "--timezone", "UTC", "-o", folder / "sun.toml"),
-        output=[folder / "sun.toml"],
         limit=("decoding", partial(decode_stills, stills)),
         cluster=True,
     )

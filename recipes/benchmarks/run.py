@@ -10,6 +10,7 @@ import argparse
 import shutil
 from collections.abc import Iterable
 from importlib import import_module
+from itertools import pairwise
 from pathlib import Path
 
 import harness
@@ -58,6 +59,14 @@ def brief(value: float) -> str:
     return f"{value:.0f}" if value >= 10 else f"{value:.2g}"
 
 
+def remove_outputs(job: harness.Job) -> None:
+    """Remove what a command wrote before, with its journal, so that it does all of its work."""
+    named = [Path(str(path)) for option, path in pairwise(job.command) if option == "-o"]
+    for output in *named, *job.output:
+        for path in output.parent.glob(f"{output.name}*"):
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+
 def on_one_core(jobs: Iterable[harness.Job]) -> None:
     heading(*COLUMNS)
     for job in jobs:
@@ -65,8 +74,8 @@ def on_one_core(jobs: Iterable[harness.Job]) -> None:
         row = {"Job": job.feature, "Input": job.given, "MB": round(ours.megabytes)}
         row |= {"xsky, s": brief(ours.again), "First call, s": brief(ours.first)}
         if job.command:
-            for path in job.output:
-                shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
+            if not job.is_rerun:
+                remove_outputs(job)
             row["Command, s"] = brief(harness.run_command(*job.command))
         if job.peer:
             other = harness.fresh(job.peer[1], job.setup)
