@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
-from xsky import FileError
+from xsky import FileError, open_stations
 from xsky.cli import app
 
 
@@ -20,3 +20,15 @@ def test_columns_describe_a_table_for_a_visibility_command(tmp_path):
     assert "visibility from 'widz' in km" in " ".join(done.output.split())
     fog = pd.read_csv(tmp_path / "fog.csv")
     assert (fog.station.tolist(), fog.lowest_visibility.tolist()) == (["A"], [200])
+
+
+def test_a_role_is_not_taken_for_the_option_of_the_same_name(tmp_path):
+    (tmp_path / "a.csv").write_text("date,x,lat,lon,visibility_m\n2021-04-13,6,31,121,500\n")
+    with pytest.raises(FileError, match="as in --columns time=x;"):
+        CliRunner().invoke(app, ["grid", str(tmp_path / "a.csv")], catch_exceptions=False)
+
+
+def test_small_station_numbers_after_a_date_are_not_hours(tmp_path):
+    rows = "2021-04-13,1,31,121,500\n2021-04-13,2,32,121,900\n"
+    (tmp_path / "a.csv").write_text(f"time,station,lat,lon,visibility_m\n{rows}")
+    assert open_stations(tmp_path / "a.csv").station.values.tolist() == ["1", "2"]

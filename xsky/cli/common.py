@@ -43,6 +43,7 @@ _OUTPUT_OPTIONS |= {"camera", "verdicts"}
 
 # A Python keyword in a message, with the value that may follow it: ``timezone='UTC+1'``.
 _KEYWORD = re.compile(
+    r"--(?:columns|units) (?:'[^']*'|\S+)|"  # these hold roles, which are not keywords
     r"(?<![\w/.?&(-])(?P<name>[a-z][a-z_]*)=(?P<value>'[^']*'|\[-?\d+\]|-?\d+(?:\.\d+)?|\w+)?"
 )
 # The keywords whose options have other names.
@@ -174,6 +175,8 @@ def as_options(text: str) -> str:
     """
 
     def reword(match: re.Match[str]) -> str:
+        if match["name"] is None:
+            return match[0]
         name = match["name"].replace("_", "-")
         spellings = (*_OPTION_NAMES.get(name, ()), name)
         option = next((f"--{it}" for it in spellings if f"--{it}" in _running_options), None)

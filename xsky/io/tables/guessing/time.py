@@ -9,6 +9,7 @@ from xsky.core import clock
 from xsky.core.errors import FileError, XskyError
 from xsky.io.tables.cells import is_blank
 from xsky.io.tables.description import Description, spell_columns
+from xsky.io.tables.guessing.place import STATION
 from xsky.io.tables.guessing.search import best_headed, guess_role, headed, holds, sample
 from xsky.io.tables.headings import Heading
 from xsky.io.tables.parsing import read_facts
@@ -327,9 +328,10 @@ def _guess_time_of_day(description: Description) -> None:
         return
     last = description.column("day") or description.column("day_of_year") or date
     like_hour = headed(description, _LIKE_HOUR)
+    stations = best_headed(description, STATION)
     for index in description.unused():
-        has_unit = description.table.headings[index].unit
-        follows_date = last is not None and index == last.index + 1 and not has_unit
+        has_meaning = description.table.headings[index].unit or index in stations
+        follows_date = last is not None and index == last.index + 1 and not has_meaning
         if holds(description, index, _HOUR_CELL if index in like_hour else _CLOCK_CELL) or (
             follows_date and holds(description, index, _WHOLE_HOUR_CELL)
         ):
