@@ -147,7 +147,7 @@ def jobs(folder):
     ):
         command = "clouds", "run", *paths, *bounds(edges), *options, "-o", out
         work = partial(find_clouds, paths, edges, **more)
-        return Job(feature, given, work, command, [out], peer, limit, cluster=cluster)
+        return Job(feature, given, work, command, peer=peer, limit=limit, cluster=cluster)
 
     loading = partial(with_satpy, scans[:1], SMALL, cache, RETRIEVED_FROM)
     peer = "satpy's loading alone, cached", loading
@@ -178,6 +178,7 @@ def figures(folder):
 
     def rate(name, *options, some=scans):
         words = "clouds", "run", *some, *bounds(LARGE), *options, "-o", folder / name
+        words += ("--overwrite",)
         with redirect_stdout(None):
             work = partial(app, list(map(str, words)), standalone_mode=False)
             return len(some) / min(harness.seconds(work) for _ in range(2))
