@@ -16,6 +16,7 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import pytest
 import typer
+from typer.testing import CliRunner
 
 import xsky
 from xsky.cli import app
@@ -99,6 +100,32 @@ def test_a_study_runs_on_real_data_in_under_30_lines(name, data, tmp_path, monke
 def test_a_pages_examples_run(name, inputs, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(inputs, tmp_path / "work"))
     run_page(name)
+
+
+# Each command may use the files of those before it.
+OTHER_OPTIONS = {
+    "ingest nanjing a.zarr --codec zstd --crop 0 0 200 100 --single-writer": "225 frames",
+    "lightning nanjing --pattern %Y%m%d_%H%M%S --frame-rate 50": "Flashes: 8.",
+    "merge east.csv east-2.csv --max-offset 0": "8 were seen by several",
+    "triangulate east.csv west.csv --max-offset 5 --picture a.svg -o strikes.nc": "Located 8",
+    "efficiency east.csv adtd --frames nanjing --camera east.toml --stroke-timezone Asia/Shanghai "
+    "--strikes strikes.nc --currents 0,20,100": "100%",
+    "grid meters.csv --radius 30000": "radii of 30 km",
+    "grid meters.csv --radius 40000 --radius 20000 --window 20min --pick minimum --cmap viridis "
+    "-o two.nc -o two.png": "radii of 40, 20 km",
+    "visibility events meter.csv --threshold 30000 --clear-above 90000 --max-gap 2h": "1 fog event",
+    "visibility fit harbour --camera harbour.toml --labels meter.csv --pairing distribution "
+    "--memory 0min -o a.safetensors": "skill is unknown",
+    "visibility run harbour --model a.safetensors --transfer --threshold 10": "0 of those in fog",
+}
+
+
+def test_options_that_no_example_shows(inputs, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(inputs, tmp_path / "work"))
+    for line, expected in OTHER_OPTIONS.items():
+        result = CliRunner().invoke(app, line.split(), catch_exceptions=False)
+        assert result.exit_code == 0
+        assert expected in " ".join(result.output.split())
 
 
 def test_the_tutorial_runs_in_an_empty_folder(tmp_path, monkeypatch):

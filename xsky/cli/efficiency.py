@@ -10,7 +10,7 @@ import xsky
 from xsky.cli import common, table_options
 from xsky.cli.bearings import CurrentUnits, MaxOffset, Output, Picture, open_events, picture_path
 from xsky.cli.frames import Reading, reads_frames
-from xsky.core.errors import XskyError
+from xsky.core.errors import FileError, XskyError
 from xsky.io.lazy import open_saved
 from xsky.io.results import check_result_path, write_result
 from xsky.plot.figures import save_figure
@@ -104,6 +104,9 @@ def efficiency(
 
 
 def _open_strikes(path: Path) -> xr.Dataset:
+    if path.suffix.lower() == ".csv":
+        cause = "a CSV does not hold each station's ranges"
+        raise FileError(path, cause, "Run xsky triangulate again, with -o strikes.nc.")
     return open_saved(path, "Give a .nc or .zarr that xsky triangulate wrote.").load()
 
 

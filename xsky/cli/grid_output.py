@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+import numpy as np
 import xarray as xr
 
 from xsky.core.errors import FileError
@@ -83,7 +84,8 @@ def write_maps(
 def describe_maps(maps: xr.Dataset) -> str:
     """Say how many maps there are, with the scores of a comparison."""
     count, rows, columns = (maps.sizes[dim] for dim in ("time", *grid_dims(maps)))
-    radii = ", ".join(f"{radius / 1000:g}" for radius in maps.attrs["radii"])
+    metres = np.ravel(maps.attrs["radii"])  # NetCDF gives a list of one back as a number
+    radii = ", ".join(f"{radius / 1000:g}" for radius in metres)
     noun = "maps" if count > 1 else "map"
     lines = [
         f"{count:,} {noun} of {rows} x {columns} points "
