@@ -109,7 +109,7 @@ OTHER_OPTIONS = {
     "merge east.csv east-2.csv --max-offset 0": "8 were seen by several",
     "triangulate east.csv west.csv --max-offset 5 --picture a.svg -o strikes.nc": "Located 8",
     "efficiency east.csv adtd --frames nanjing --camera east.toml --stroke-timezone Asia/Shanghai "
-    "--strikes strikes.nc --currents 0,20,100": "100%",
+    "--strikes strikes.nc --currents 0,20,100": "saw 8 of 8",
     "grid meters.csv --radius 30000": "radii of 30 km",
     "grid meters.csv --radius 40000 --radius 20000 --window 20min --pick minimum --cmap viridis "
     "-o two.nc -o two.png": "radii of 40, 20 km",
