@@ -23,6 +23,7 @@ def window_checksums(reports: xr.Dataset | None, times: Nanoseconds, window: int
         for name, variable in reports.variables.items()
         if variable.dtype.kind in "fM" and variable.ndim
     )
+    reports = reports.reset_coords()  # or broadcasting would copy them for every column
     report_time, *columns = (
         column.to_numpy().ravel()
         for column in xr.broadcast(reports["time"], *map(reports.get, names))
