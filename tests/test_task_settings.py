@@ -2,6 +2,7 @@ import os
 import platform
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
@@ -9,7 +10,7 @@ import cv2
 import pytest
 from threadpoolctl import threadpool_info
 
-from xsky.parallel import allocator
+from xsky.parallel import allocator, threads
 from xsky.parallel.threads import one_thread
 
 PAGE_FAULTS = """
@@ -24,6 +25,15 @@ with one_thread():
     print(faults())
 print(faults())
 """
+
+
+@pytest.fixture(autouse=True)
+def no_other_task():
+    """After an earlier test's task has failed, Dask lets the others run to their end."""
+    deadline = time.monotonic() + 30
+    while threads._running_tasks:
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
 
 
 def test_opencv_gets_its_threads_back_after_the_last_task():
@@ -54,17 +64,17 @@ def test_a_c_library_without_mallopt_costs_only_speed(monkeypatch):
 
 
 def test_blas_gets_its_threads_back_whichever_thread_leaves_last():
-    def threads():
+    def counts():
         return [each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"]
 
-    before, first, second = threads(), one_thread(), one_thread()
+    before, first, second = counts(), one_thread(), one_thread()
     with ThreadPoolExecutor(1) as pool:
         pool.submit(first.__enter__).result()
         second.__enter__()
         pool.submit(first.__exit__, None, None, None).result()
-        assert 1 in threads()
+        assert 1 in counts()
         second.__exit__(None, None, None)
-        assert sorted(threads()) == sorted(before)
+        assert sorted(counts()) == sorted(before)
 
 
 def test_computing_locally_does_not_import_distributed():
