@@ -348,7 +348,9 @@ def bare_points(points: NDArray[Any]) -> pv.PolyData:
 def consecutive_cells(size: int, points: int) -> pv.CellArray:
     """Make cells of `size` points each, in a quarter of the memory that PyVista's take."""
     cells = pv.CellArray()
-    cells.SetData(size, _to_vtk_array(np.arange(points, dtype=np.int32), array_type=VTK_TYPE_INT32))
+    # VTK gets a copy, because the cells would not keep NumPy's array alive.
+    numbers = _to_vtk_array(np.arange(points, dtype=np.int32), deep=True, array_type=VTK_TYPE_INT32)
+    cells.SetData(size, numbers)
     return cells
 
 
