@@ -192,7 +192,8 @@ def test_the_command_names_bad_files_and_does_the_rest(storm_files, tmp_path):
     command = [sys.executable, "-m", "xsky", "lightning", "videos", "--camera", "north.toml"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 1
-    assert [line.split()[2].rpartition("_21")[2] for line in done.stderr.splitlines()] == [
+    lines = done.stderr.strip().splitlines()
+    assert [line.split()[2].rpartition("_21")[2] for line in lines] == [
         "3001_other_camera.avi:",
         "3005.avi:",
         "3100.avi:",

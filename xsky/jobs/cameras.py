@@ -206,7 +206,7 @@ class CameraJob(Job):
             cause = f"it starts at {pd.Timestamp(item.order)}, and overlaps {other.path} in time"
             remedy = "Give each camera a result of its own. Or check the times in their names "
             raise MisfitError(
-                item.path, cause, remedy + "(pattern=) and their frame rate (frame_rate=)."
+                item.path, cause, remedy + "with pattern=, and their rate with frame_rate=."
             )
         return recording
 

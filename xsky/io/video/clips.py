@@ -205,7 +205,7 @@ def overlap_error(clip: Clip, times: Nanoseconds, earlier: Clip) -> FileError:
         clip.file.path,
         f"it starts at {pd.Timestamp(int(times[0]))}, before {earlier.file.path} has ended",
         "If these are two cameras, open each by its own glob. Otherwise check the times in their "
-        "names (pattern=) and their frame rate (frame_rate=).",
+        "names with pattern=, and their rate with frame_rate=.",
     )
 
 
