@@ -96,12 +96,15 @@ def scores(site, series):
     }
 
 
-def study(name, method, *, epochs=None):
-    """Run one paper's method on a site: print its scores beside the default's, and draw them."""
+def study(name, method, **settings):
+    """Run one paper's method on a site: print its scores beside the default's, and draw them.
+
+    Each of the method's `settings` is a whole number, which an option of the same name replaces.
+    """
     parser = argparse.ArgumentParser(description=sys.modules["__main__"].__doc__)
     parser.add_argument("--figure", default=f"{method}.png", type=Path)
-    if epochs:
-        parser.add_argument("--epochs", default=epochs, type=int)
+    for setting, default in settings.items():
+        parser.add_argument(f"--{setting}", default=default, type=int)
     options = vars(parser.parse_args())
     figure, site = options.pop("figure"), open_site(name)
     series = cross_validate(site, method=method, **options)

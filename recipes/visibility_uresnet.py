@@ -3,4 +3,4 @@
 from visibility_sites import study
 
 if __name__ == "__main__":
-    study("airport-split", "uresnet", epochs=300)
+    study("airport-split", "uresnet", epochs=300, size=224)
