@@ -126,6 +126,8 @@ def test_options_that_no_example_shows(inputs, tmp_path, monkeypatch):
         result = CliRunner().invoke(app, line.split(), catch_exceptions=False)
         assert result.exit_code == 0
         assert expected in " ".join(result.output.split())
+        # A command knows its own outputs, so it can run again.
+        assert CliRunner().invoke(app, line.split(), catch_exceptions=False).exit_code == 0
 
 
 def test_the_tutorial_runs_in_an_empty_folder(tmp_path, monkeypatch):

@@ -28,7 +28,7 @@ MADE_WITH = "made_with"
 OVERWRITE_REMEDY = "Write to another name, or give overwrite=True to replace it."
 
 #: Every table that xsky writes has one of these columns.
-_OWN_NAMES = {FLAG, MADE_WITH, "distance_in_cloud", "stroke_index"}
+_OWN_NAMES = {FLAG, MADE_WITH, "distance_in_cloud", "stroke_index", "detected_by_chance"}
 _SIGNATURE = b"written by xsky"
 _PNG_TEXT = b"tEXtComment\0" + _SIGNATURE
 _PNG_END = b"\0\0\0\0IEND\xaeB`\x82"
