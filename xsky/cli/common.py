@@ -42,9 +42,10 @@ _OUTPUT_OPTIONS = {"output", "picture", "plot", "report", "hours", "cube", "fold
 _OUTPUT_OPTIONS |= {"camera", "verdicts"}
 
 # A Python keyword in a message, with the value that may follow it: ``timezone='UTC+1'``.
+# A keyword whose value is a mapping is left to `as_pairs`.
 _KEYWORD = re.compile(
-    r"--(?:columns|units) (?:'[^']*'|\S+)|"  # these hold roles, which are not keywords
-    r"(?<![\w/.?&(-])(?P<name>[a-z][a-z_]*)=(?P<value>'[^']*'|\[-?\d+\]|-?\d+(?:\.\d+)?|\w+)?"
+    r"(?<![\w/.?&(-])(?P<name>[a-z][a-z_]*)=(?!\{)"
+    r"(?P<value>'[^']*'|\[-?\d+\]|-?\d+(?:\.\d+)?|\w+)?"
 )
 # The keywords whose options have other names.
 _OPTION_NAMES = {"times": ("time",), "radii": ("radius",), "grid": ("domain",)}
@@ -175,8 +176,6 @@ def as_options(text: str) -> str:
     """
 
     def reword(match: re.Match[str]) -> str:
-        if match["name"] is None:
-            return match[0]
         name = match["name"].replace("_", "-")
         spellings = (*_OPTION_NAMES.get(name, ()), name)
         option = next((f"--{it}" for it in spellings if f"--{it}" in _running_options), None)
@@ -186,11 +185,12 @@ def as_options(text: str) -> str:
             option if match["value"] in (None, "True") else f"{option} {match['value'].strip('[]')}"
         )
 
-    if "--columns" in _running_options:
+    text = _KEYWORD.sub(reword, text)
+    if "--columns" in _running_options:  # last, because a pair such as time=x looks like a keyword
         from xsky.cli.table_options import as_pairs
 
         text = as_pairs(text)
-    return _KEYWORD.sub(reword, text)
+    return text
 
 
 @contextmanager
