@@ -278,7 +278,7 @@ def test_commands_read_what_the_lightning_command_writes(tmp_path, monkeypatch, 
         pd.read_csv("b.csv").drop(columns="time_is_utc").to_csv("own.csv", index=False)
         words = "match own.csv network.csv --timezone UTC"
         for _ in range(2):
-            CliRunner().invoke(app, words.split(), catch_exceptions=False)
+            assert CliRunner().invoke(app, words.split(), catch_exceptions=False).exit_code == 0
 
 
 @pytest.mark.parametrize("suffix", ["csv", "nc", "zarr"])

@@ -3,6 +3,7 @@
 import re
 import runpy
 import shutil
+import warnings
 from dataclasses import replace
 from pathlib import Path
 
@@ -150,7 +151,8 @@ def test_a_mirrored_southern_camera_with_a_lamp_in_view():
         camera = xsky.calibrate_from_sun(ds, **site)
     assert camera.lens.handedness == "clockwise"
     assert worst(camera, lens) < 1
-    xsky.calibrate_from_sun(camera.attach(ds))  # its camera says so now, so there is no warning
+    with warnings.catch_warnings(action="error", category=xsky.XskyWarning):
+        xsky.calibrate_from_sun(camera.attach(ds))  # its camera now says that it mirrors
 
 
 def test_a_directional_camera_that_faces_the_evening_sun():

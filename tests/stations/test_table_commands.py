@@ -22,7 +22,8 @@ def test_columns_describe_a_table_for_a_visibility_command(tmp_path):
     assert (fog.station.tolist(), fog.lowest_visibility.tolist()) == (["A"], [200])
 
 
-def test_a_role_is_not_taken_for_the_option_of_the_same_name(tmp_path):
+def test_a_role_is_not_taken_for_the_option_of_the_same_name(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     (tmp_path / "a.csv").write_text("date,x,lat,lon,visibility_m\n2021-04-13,6,31,121,500\n")
     with pytest.raises(FileError, match="as in --columns time=x;"):
         CliRunner().invoke(app, ["grid", str(tmp_path / "a.csv")], catch_exceptions=False)
