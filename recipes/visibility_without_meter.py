@@ -34,7 +34,7 @@ def print_fog_limits(sites):
     limits = np.arange(0.2, 1.3, 0.2)
     for name, site in sites.items():
         model = xsky.visibility.fit(site.frames, site.observed, pairing="distribution")
-        haze, log_metres = (model.arrays[f"method.curve.{n}"] for n in ("haze", "log_visibility"))
+        haze, log_metres = (model.arrays[f"method.day.{n}"] for n in ("haze", "log_visibility"))
         metres = np.exp(np.interp(limits, haze, log_metres)).round()
         print(f"{name}: an index of {limits.round(1)} means {metres} m")
 

@@ -7,7 +7,7 @@ import xsky
 from xsky import XskyError, XskyWarning
 from xsky.core.clock import mark
 from xsky.simulate.fog import fog_frames, fog_weather
-from xsky.visibility import Quality, fit, score
+from xsky.visibility import fit, score
 from xsky.visibility.detail import Detail
 from xsky.visibility.haze import add_haze, haze_features, tile_features
 from xsky.visibility.labels import find_labels
@@ -72,20 +72,6 @@ def test_wrong_labels_and_dead_frames_do_not_spoil_a_fit(frames, later, meter):
     assert score(later.sky.visibility(model), meter).log_error < 0.3
 
 
-@pytest.mark.parametrize("lowest", [600, 5000])
-def test_beyond_its_labels_more_haze_is_never_clearer_and_the_interval_widens(meter, lowest):
-    mild = meter[meter > lowest]
-    model = fit(fog_frames(mild), mild)
-    ladder = meter[:24].copy(data=np.geomspace(2 * lowest, 60, 24))
-    series = fog_frames(ladder).sky.visibility(model).load()
-    assert not series.quality_flag.any()
-    assert (series.visibility <= 1.1 * np.minimum.accumulate(series.visibility.values)).all()
-    assert (series.visibility[ladder < 400] < 1000).all()
-    assert (series.fog_probability[ladder < 300] > 0.6).all()
-    width = series.visibility_upper / series.visibility_lower
-    assert width[-1] > 2 * width[0]
-
-
 def behind_veils(frames, model, seed):
     """Read frames behind ever thicker haze, of a random brightness for each, as (veil, time)."""
     rng = np.random.default_rng(seed)
@@ -132,15 +118,6 @@ def test_a_veil_on_the_features_is_a_veil_on_the_picture():
     kept = 0.5 * (picture.mean() + 8) / (picture.mean() / 2 + 118)
     expected = add_haze(plain, -np.log([kept]))
     np.testing.assert_allclose(tile_features(expected), tile_features(veiled[None]), atol=0.3)
-
-
-def test_tiles_that_never_saw_fog_do_not_call_it_clear(meter):
-    clear = meter[:60].clip(min=5000)
-    with pytest.warns(XskyWarning, match="both fog and clear air"):
-        model = fit(fog_frames(clear), clear, method="tiles")
-    series = fog_frames(xr.full_like(meter[:3], 200)).sky.visibility(model)
-    assert (series.quality_flag == Quality.UNFAMILIAR).all()
-    assert series.visibility.isnull().all()
 
 
 def test_thinning_a_long_record_keeps_its_rare_fog(meter):

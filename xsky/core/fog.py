@@ -6,6 +6,9 @@ from numpy.typing import ArrayLike, NDArray
 #: Visibility below this many metres is fog.
 FOG_LIMIT = 1000.0
 
+#: Visibility times extinction, where an object is lost at 5% of its contrast.
+KOSCHMIEDER_CONSTANT = float(np.log(20))
+
 #: Grade ``i + 1`` is visibility below ``GRADE_LIMITS[i]`` metres; grade 0 is all above the first.
 GRADE_LIMITS = (10_000.0, FOG_LIMIT, 500.0, 200.0, 50.0)
 GRADE_NAMES = ("clear", "mist", "fog", "dense_fog", "very_dense_fog", "extremely_dense_fog")

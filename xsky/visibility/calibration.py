@@ -3,13 +3,16 @@
 The settings are rules of thumb with no published source.
 """
 
+import dataclasses
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
-from xsky.core.fog import FOG_LIMIT, GRADE_LIMITS
+from xsky.core.fog import FOG_LIMIT, GRADE_LIMITS, KOSCHMIEDER_CONSTANT
 from xsky.core.types import Floats
+from xsky.learning.model import Arrays, part, prefixed
+from xsky.visibility.haze import LIGHTS
 
 _KNOT_COUNT = 199
 # The very haziest frames may show a passing lorry, and the very lowest labels may be wrong. So the
@@ -19,8 +22,16 @@ _LAST_RANK = 0.99
 # Beyond its labels the curve is a straight line. A scene holds objects at many distances, so each
 # doubling of extinction removes about the same amount of log contrast.
 _SLOPE = 3.5  # log visibility for each unit of the index
-_LOWEST = np.log(20.0)  # metres, unless a label is lower
 _HIGHEST = np.log(GRADE_LIMITS[0])  # unless a label is higher; beyond it, haze hardly shows
+# The line cannot fall for ever. By Koschmieder's law, the nearer the scene, the more extinction it
+# takes to remove its contrast. So a near scene gives the lowest visibility that an index can mean.
+_NEAR_SCENE = 100.0  # metres
+
+# A meter can miss a fog that the camera sees. So the haziest few labelled frames are no evidence
+# that such haze is harmless. They are this share of the frames, up to this number.
+_DOUBTED_SHARE = 0.05
+_MAX_DOUBTED_FRAMES = 25
+_HARMLESS_EXCESS = 0.1  # of the index; a change of light alone can add this much
 
 # A missed fog is worse than a false alarm, so doubtful estimates are lowered to the limit of fog.
 _MISS_COST = 3  # in false alarms
@@ -29,7 +40,7 @@ _LEAN_REACH = np.log(3)  # estimates that differ more than this from the cut are
 
 # How closely the rank of the index is taken to follow the rank of visibility, as the correlation
 # of a Gaussian copula. `recipes/visibility_without_meter.py` measures the coverage that it gives.
-_RANK_CORRELATION = 0.86
+_RANK_CORRELATION = 0.82
 _COPULA_POINTS = 41
 
 
@@ -39,21 +50,23 @@ class Curve:
 
     haze: Floats
     log_visibility: Floats
+    #: The index up to which the labels show what haze means; see `known_haze`.
+    known: Floats
 
     @classmethod
-    def of_ranks(cls, haze: Floats, observed: Floats) -> Self:
+    def of_ranks(cls, haze: Floats, observed: Floats, known: Floats) -> Self:
         """Give each frame the log visibility of its rank. The two samples need not be paired.
 
         Unlike a regression, this does not shrink rare fog towards the usual clear air.
 
         Examples
         --------
-        >>> curve = Curve.of_ranks(np.array([0.0, 1, 0.5]), np.log([900, 100, 8000]))
+        >>> curve = Curve.of_ranks(np.array([0.0, 1, 0.5]), np.log([900, 100, 8000]), known=1)
         >>> np.exp(curve.at(np.array([0, 0.25, 0.5]))).round()
         array([8000., 2683.,  900.])
         """
         ranks = np.linspace(0, _LAST_RANK, _KNOT_COUNT)
-        return cls(np.quantile(haze, ranks), np.quantile(observed, 1 - ranks))
+        return cls(np.quantile(haze, ranks), np.quantile(observed, 1 - ranks), known)
 
     def at(self, haze: Floats) -> Floats:
         """Give log visibility. Beyond the labels, this is the value at the nearer end."""
@@ -62,9 +75,48 @@ class Curve:
     def extrapolation(self, haze: Floats) -> Floats:
         """Give what to add to `at`: under zero for hazier frames than any with a label."""
         beyond = np.clip(haze, self.haze[0], self.haze[-1]) - haze
-        most_lost = min(_LOWEST - self.log_visibility[-1], 0)
+        most_lost = self.worst_fall(self.haze[-1], haze)
         most_gained = max(_HIGHEST - self.log_visibility[0], 0)
-        return np.asarray(np.clip(_SLOPE * beyond, most_lost, most_gained))
+        return np.asarray(np.clip(_SLOPE * beyond, -most_lost, most_gained))
+
+    def worst_fall(self, start: Floats, haze: Floats) -> Floats:
+        """Give the most that log visibility can fall while the index rises from `start`."""
+        added_extinction = np.maximum(haze - start, 0) / _NEAR_SCENE
+        extinction = KOSCHMIEDER_CONSTANT / np.exp(self.at(start))
+        return np.asarray(np.log1p(added_extinction / extinction))
+
+    def rules_out_fog(self, haze: float) -> bool:
+        """Say whether an estimate of no fog can be believed, for a frame with this index.
+
+        A picture does not show its own scale. Haze beyond the labels is a dense fog if the scene
+        is a road, and a light mist if it is a distant shore.
+        """
+        return bool(haze < self.known + _HARMLESS_EXCESS)
+
+
+def known_haze(haze: Floats) -> Floats:
+    """Give the index that only a few of these labelled frames exceed.
+
+    Examples
+    --------
+    >>> [round(float(known_haze(np.arange(count)))) for count in (101, 2001)]
+    [95, 1975]
+    """
+    doubted = min(_DOUBTED_SHARE, _MAX_DOUBTED_FRAMES / len(haze))
+    return np.asarray(np.quantile(haze, 1 - doubted))
+
+
+def curves_to_arrays(curves: list[Curve]) -> Arrays:
+    """Give the curve of each of `LIGHTS` as arrays for a model file."""
+    arrays: Arrays = {}
+    for light, curve in zip(LIGHTS, curves, strict=True):
+        arrays |= prefixed(light, dataclasses.asdict(curve))
+    return arrays
+
+
+def curves_from_arrays(arrays: Arrays) -> list[Curve]:
+    """Read what `curves_to_arrays` gave."""
+    return [Curve(**part(light, arrays)) for light in LIGHTS]
 
 
 def choose_fog_cut(estimate: Floats, observed: Floats) -> float:

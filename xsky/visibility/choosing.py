@@ -7,7 +7,7 @@ from xsky.camera.camera import Camera
 from xsky.core.checks import check_number
 from xsky.core.errors import XskyError
 from xsky.core.types import Floats, Positions
-from xsky.visibility.haze import HazeIndex
+from xsky.visibility.haze import LIGHTS, HazeIndex
 from xsky.visibility.methods import MIN_FRAMES, create_method
 from xsky.visibility.scene import sample_evenly
 from xsky.visibility.screening import read_and_screen
@@ -63,7 +63,7 @@ def frames_to_label(ds: xr.Dataset, *, count: int = 20) -> xr.Dataset:
 
     index = HazeIndex.learn(survey)
     haze = np.nan_to_num(index.measure(survey.features))
-    is_night = index.is_night(survey.features)
+    is_night = index.lights(survey.features) == LIGHTS.index("night")
     night_count = max(round(count * is_night.mean()), min(_MIN_NIGHT_LABELS, is_night.sum()))
     day_count = min(count - night_count, (~is_night).sum())
     chosen = [

@@ -298,7 +298,7 @@ def _min_familiar_clarity(method: Method, screened: Screened, metres: Floats) ->
 
 def _cautions(method: Method, labels: Labels, outcome: _Outcome) -> list[str]:
     """Give the reasons not to trust the model."""
-    cautions = []
+    cautions = list(outcome.fitted.cautions)
     if np.isnan(labels.distance):
         cautions.append(
             f"The distance from the camera to station {labels.stations[0]!r} is unknown, so the "

@@ -16,7 +16,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from xsky.core.types import Floats, Pixels
+from xsky.core.types import Floats, Pixels, Positions
 from xsky.learning.model import Arrays
 from xsky.visibility.detail import Detail, tile_correlation
 from xsky.visibility.lamplight import LAYOUT, Lamplight
@@ -39,13 +39,19 @@ _COARSE_OFFSET = np.float32(0.002)  # log luminance
 _MIN_BRIGHTNESS = np.float32(0.05)  # of the frame's mean, for a tile from which haze is removed
 
 WINDOW_SIZES = (3, 9)  # thumbnail pixels over which Michelson contrast is taken
-_MIN_FRAMES = 3  # of one light, to learn its index
+MIN_LIGHT_FRAMES = 3  # of one light, to learn its index or to calibrate it
 _CLEAR_QUANTILE = 0.75  # of a tile's contrast; taken as its contrast in clear air
 _STEADY_QUANTILE = 0.6  # of a tile's correlation with its mean picture; the lower ones may be fog
 _WEIGHT_POWER = 4  # of a correlation; favours the best tiles without choosing only one
 _WEIGHT_ROUNDS = 3
 _DEVIATION_OFFSET = 0.02  # in log contrast, in case a tile never changes
 _GAIN_WEIGHT = 0.25  # contrast above that of clear air counts less, since sunshine causes most
+
+#: The lights, in the order of the rows of a `HazeIndex`.
+LIGHTS = ("day", "night")
+# At night, noise keeps up the contrast of dark tiles, and lamps stay saturated in fog. So the same
+# air removes about a third as much contrast as by day.
+_LIGHT_GAINS = np.array([1.0, 3.0])
 
 
 class Survey(NamedTuple):
@@ -128,7 +134,7 @@ class HazeIndex:
         clear, weights = np.full((2, 2, _TILE_COUNT), np.nan)
         zero = np.full(2, np.nan)
         for row, chosen in enumerate([~is_night, is_night]):
-            if chosen.sum() < _MIN_FRAMES:
+            if chosen.sum() < MIN_LIGHT_FRAMES:
                 continue
             contrast = _contrast(survey.features[chosen])
             clear[row] = np.quantile(contrast, _CLEAR_QUANTILE, axis=0)
@@ -139,30 +145,31 @@ class HazeIndex:
             zero[row] = np.quantile(loss @ weights[row], 1 - _CLEAR_QUANTILE)
         return cls(lamplight, clear, weights, zero)
 
-    def is_night(self, features: Floats) -> NDArray[np.bool_]:
-        """Say which frames (rows of `haze_features`) are lit by lamps."""
-        return self.lamplight.is_night(features[:, _LIGHT])
+    def without(self, lights: NDArray[np.bool_]) -> Self:
+        """Give the index as if the marked ones of `LIGHTS` had never been seen."""
+        return dataclasses.replace(self, zero=np.where(lights, np.nan, self.zero))
+
+    def lights(self, features: Floats) -> Positions:
+        """Give the light of each frame (rows of `haze_features`), as its place in `LIGHTS`."""
+        return self.lamplight.is_night(features[:, _LIGHT]).astype(np.intp)
 
     def measure(self, features: Floats) -> Floats:
         """Give each frame's index; NaN in a light that was never seen."""
-        rows = self.is_night(features).astype(int)
-        loss = _loss(self.clear[rows], _contrast(features))
-        return np.asarray((loss * self.weights[rows]).sum(axis=1) - self.zero[rows])
+        return self.measure_in(self.lights(features), features)
 
-    def measure_copies(self, features: Floats, copies: Floats) -> Floats:
-        """Give the index of copies of one frame, from `add_haze`, in that frame's own light."""
-        (row,) = self.is_night(features[None]).astype(int)
-        loss = _loss(self.clear[row], _contrast(copies))
-        return np.asarray(loss @ self.weights[row] - self.zero[row])
+    def measure_in(self, lights: Positions | int, features: Floats) -> Floats:
+        """Give the index of frames whose light is known, such as copies from `add_haze`."""
+        loss = _loss(self.clear[lights], _contrast(features))
+        mean_loss = (loss * self.weights[lights]).sum(axis=1)
+        return np.asarray(_LIGHT_GAINS[lights] * (mean_loss - self.zero[lights]))
 
-    def veil(self, features: Floats) -> Floats:
+    def veil(self, lights: Positions | int, features: Floats) -> Floats:
         """Give each frame's haze on a scale to which `add_haze` adds exactly its own veil.
 
         Unlike the index, this compares a tile's detail with the brightness of the whole frame.
         """
-        rows = self.is_night(features).astype(int)
-        loss = self.clear[rows] - _contrast(features) - features[:, _LIGHT][:, LAYOUT]
-        return np.asarray((loss * self.weights[rows]).sum(axis=1))
+        loss = self.clear[lights] - _contrast(features) - features[:, _LIGHT][:, LAYOUT]
+        return np.asarray((loss * self.weights[lights]).sum(axis=1))
 
     def to_arrays(self) -> Arrays:
         """Give the index as arrays for a model file."""

@@ -19,7 +19,7 @@ import numpy as np
 
 from xsky.camera.regions import Landmark
 from xsky.core.errors import XskyError
-from xsky.core.fog import FOG_LIMIT
+from xsky.core.fog import FOG_LIMIT, KOSCHMIEDER_CONSTANT
 from xsky.core.types import Floats, Pixels
 from xsky.visibility.interval import INTERVAL_QUANTILES
 from xsky.visibility.view import View, Window, floor_power_of_two, grey_levels
@@ -107,7 +107,7 @@ class Koschmieder:
     @classmethod
     def learn(cls, distances: Floats, contrasts: Floats) -> Self:
         """Calibrate the law from the contrasts (frame, landmark) of a sample of frames."""
-        transmission = np.exp(-np.log(20) * distances / _VISIBILITY_GRID[:, None])
+        transmission = np.exp(-KOSCHMIEDER_CONSTANT * distances / _VISIBILITY_GRID[:, None])
         by_daylight = contrasts[~np.isnan(contrasts).any(axis=1)]
         inherent, uncertainty = _inherent_contrasts(by_daylight, transmission)
         inherent_deviation = np.hypot(_LIGHT_VARIATION * inherent, uncertainty)

@@ -93,6 +93,8 @@ class Fitted:
     training: dict[str, Any] = field(default_factory=dict)
     #: Seconds over which estimates are to be averaged; see `memory.py`.
     memory: float = 0.0
+    #: What the user should be warned of.
+    cautions: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)

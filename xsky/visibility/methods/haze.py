@@ -5,6 +5,9 @@ The index needs no labels (`visibility/haze.py`), and the curve never rises with
 The correction holds only for frames like the labelled ones. For other frames it fades, the curve
 answers alone, and the interval is wider. `ladder.py` joins the two.
 
+Day and night each have their own index and curve. In each, a frame that is hazier than the labels
+gets metres only if they mean fog, so that an all-clear always rests on labels.
+
 The method is xsky's own, so its settings have no published source. They were chosen by looking at
 the real cameras of `recipes/visibility_comparison.py`.
 """
@@ -15,16 +18,32 @@ from itertools import product
 from typing import ClassVar, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from xsky.camera.source import Frame
 from xsky.core.durations import parse_duration
 from xsky.core.errors import XskyError
-from xsky.core.types import Floats
+from xsky.core.fog import FOG_LIMIT
+from xsky.core.types import Floats, Positions
 from xsky.learning.model import Arrays, part, prefixed
 from xsky.parallel.threads import one_thread
-from xsky.visibility.calibration import Curve, choose_fog_cut, lean_towards_fog
+from xsky.visibility.calibration import (
+    Curve,
+    choose_fog_cut,
+    curves_from_arrays,
+    curves_to_arrays,
+    known_haze,
+    lean_towards_fog,
+)
 from xsky.visibility.detail import Detail
-from xsky.visibility.haze import HazeIndex, Survey, haze_features, tile_features
+from xsky.visibility.haze import (
+    LIGHTS,
+    MIN_LIGHT_FRAMES,
+    HazeIndex,
+    Survey,
+    haze_features,
+    tile_features,
+)
 from xsky.visibility.memory import EXTINCTION_MEAN
 from xsky.visibility.methods import Examples, Fitted, Prediction, Predictor, kernel
 from xsky.visibility.methods.kernel import KernelMethod, Settings
@@ -32,6 +51,11 @@ from xsky.visibility.methods.ladder import Ladder, place_rungs
 from xsky.visibility.view import View
 
 _METER_MEMORY = 600.0  # seconds; weather stations report the mean extinction over ten minutes
+
+_IGNORED_ERROR = 0.01  # in log visibility; the epsilon of support-vector regression
+# A meter's highest reading means "at least this". So the regression aims above it, by this much in
+# log visibility, and its estimates are then cut off at that reading.
+_CEILING_EXCESS = 0.25
 
 # Further errors, as standard deviations of log visibility
 _EXTRAPOLATION_SPREAD = 0.5  # for each unit of log visibility that is extrapolated
@@ -45,16 +69,21 @@ class _Correction(NamedTuple):
     curve_share: float
     #: Whether a tile is weighted only by what it adds to the curve.
     beyond_curve: bool
+    #: The lower this is, the more evenly the tiles are weighted; see `kernel.feature_space`.
+    power: int = kernel.RELEVANCE_POWER
 
 
-# By penalty, the C of support-vector regression. A low one suits noisy labels: it trusts the curve,
-# and looks only for what the curve misses. A high one suits exact labels.
+# By penalty, the C of support-vector regression
 _CORRECTIONS = {
+    # For noisy labels: trust the curve, and look only for what it misses.
     3.0: _Correction(curve_share=0.55, beyond_curve=True),
-    30.0: _Correction(curve_share=0.3, beyond_curve=False),
+    # For noisy labels in thin haze, where the light moves the index more than the air does
+    2.0: _Correction(curve_share=0, beyond_curve=True, power=2),
+    # For exact labels
+    30.0: _Correction(curve_share=0, beyond_curve=False),
 }
-# The strong correction follows physics less, so it must lower the error by over 3%.
-_PENALTY_COSTS = {30.0: 1.03}
+# The last two follow physics less, so they must lower the error by over 3%.
+_PENALTY_COSTS = {2.0: 1.03, 30.0: 1.03}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,8 +100,10 @@ class HazeMethod(KernelMethod):
 
     @one_thread()  # BLAS rounds differently with more threads, and the solver magnifies that
     def fit(self, examples: Examples) -> Fitted:
-        """Learn the index, and calibrate it. A light too rare to have an index is left out."""
-        index = HazeIndex.learn(examples.survey)
+        """Learn the index, and calibrate it. A light with too few labels is left out."""
+        surveyed = HazeIndex.learn(examples.survey)
+        lights = surveyed.lights(examples.inputs)
+        index = surveyed.without(np.bincount(lights, minlength=len(LIGHTS)) < MIN_LIGHT_FRAMES)
         has_index = ~np.isnan(index.measure(examples.inputs))
         usable = examples.select(has_index)
         if len(np.unique(usable.folds)) < 2:
@@ -83,7 +114,8 @@ class HazeMethod(KernelMethod):
         fitted = self._calibrate(index, usable)
         held_out = np.full(len(has_index), np.nan)
         held_out[has_index] = fitted.held_out
-        return dataclasses.replace(fitted, held_out=held_out)
+        cautions = _cautions(surveyed, lights, examples.observed)
+        return dataclasses.replace(fitted, held_out=held_out, cautions=cautions)
 
     def _calibrate(self, index: HazeIndex, examples: Examples) -> Fitted:
         """Choose the settings on held-out folds, and then fit to everything."""
@@ -103,30 +135,39 @@ class HazeMethod(KernelMethod):
     def fit_distribution(self, survey: Survey, observed: Floats, frame_gap: float) -> Fitted:
         """Fit the curve alone, from how often each haze and each log visibility occurs."""
         index = HazeIndex.learn(survey)
-        haze = index.measure(survey.features)
-        curve = Curve.of_ranks(haze[~np.isnan(haze)], observed)
-        arrays = prefixed("curve", dataclasses.asdict(curve)) | prefixed("index", index.to_arrays())
-        training = {"haze_range": float(np.ptp(curve.haze))}
+        features = survey.features[~np.isnan(index.measure(survey.features))]
+        haze = index.measure(features)
+        # The observations do not say in which light the fog came, so both are ranked together.
+        curves = [
+            Curve.of_ranks(haze, observed, known_haze(haze[chosen]))
+            for chosen in _frames_of_each_light(index.lights(features))
+        ]
+        arrays = curves_to_arrays(curves) | prefixed("index", index.to_arrays())
+        training = {"haze_range": float(np.ptp(curves[0].haze))}
         return Fitted(arrays, np.empty(0), training, self._untested_memory(frame_gap))
 
     def predictor(self, arrays: Arrays) -> Predictor:
-        """Give the fitted function. A frame in a light that was never seen is unfamiliar."""
+        """Give the fitted function. A frame that the labels cannot judge is unfamiliar."""
         index = HazeIndex.from_arrays(part("index", arrays))
-        curve = Curve(**part("curve", arrays))
+        curves = curves_from_arrays(arrays)
         ladder = Ladder(index, arrays) if "weights" in arrays else None
 
         def predict(features: Floats) -> Prediction:
-            haze = index.measure(features[None])
-            if np.isnan(haze[0]):
+            (light,) = index.lights(features[None])
+            (haze,) = index.measure_in(light, features[None])
+            if np.isnan(haze):
                 return Prediction(np.nan, is_familiar=False)
-            (beyond,) = curve.extrapolation(haze)
+            curve = curves[light]
+            beyond = float(curve.extrapolation(haze))
             if ladder:
-                estimate, strangeness = ladder.read(features)
+                estimate, strangeness = ladder.read(light, features)
                 estimate = float(lean_towards_fog(np.array(estimate), float(arrays["fog_cut"])))
             else:
-                estimate, strangeness = curve.at(haze)[0] + beyond, 0.0
-            spread = np.hypot(_EXTRAPOLATION_SPREAD * beyond, _UNFAMILIAR_SPREAD * strangeness)
-            return Prediction(float(estimate), spread=float(spread))
+                estimate, strangeness = float(curve.at(haze)) + beyond, 0.0
+            doubt = max(beyond, float(curve.worst_fall(curve.known, haze)))
+            spread = np.hypot(_EXTRAPOLATION_SPREAD * doubt, _UNFAMILIAR_SPREAD * strangeness)
+            is_fog = bool(estimate < np.log(FOG_LIMIT))
+            return Prediction(estimate, is_fog or curve.rules_out_fog(haze), float(spread))
 
         return predict
 
@@ -148,7 +189,8 @@ class HazeMethod(KernelMethod):
         for settings, fold in product(own, np.unique(examples.folds)):
             test = examples.folds == fold
             ladder = Ladder(index, self._solve(index, examples.select(~test), settings))
-            readings = map(ladder.read, examples.inputs[test])
+            features = examples.inputs[test]
+            readings = map(ladder.read, index.lights(features), features)
             own[settings][test] = [reading.log_visibility for reading in readings]
         return own
 
@@ -161,7 +203,7 @@ class HazeMethod(KernelMethod):
         return smoothed
 
     def _solve(self, index: HazeIndex, examples: Examples, settings: Settings) -> Arrays:
-        """Fit the curve and its correction."""
+        """Fit the curves and their correction."""
         features, observed = examples.inputs, examples.observed
         correction = _CORRECTIONS[settings.penalty]
         mean = self.averaging.matrix(examples.times, settings.memory)
@@ -169,21 +211,54 @@ class HazeMethod(KernelMethod):
         def averaged(values: Floats) -> Floats:
             return values if mean is None else np.asarray(mean @ values)
 
-        haze = index.measure(features)
-        curve = Curve.of_ranks(averaged(haze), observed)
-        plain = averaged(curve.at(haze))
+        lights = index.lights(features)
+        haze = index.measure_in(lights, features)
+        mean_haze = averaged(haze)
+        curves = [
+            Curve.of_ranks(mean_haze[chosen], observed[chosen], known_haze(haze[chosen]))
+            for chosen in _frames_of_each_light(lights)
+        ]
+        plain = averaged(np.choose(lights, [curve.at(haze) for curve in curves]))
 
         tiles = tile_features(features)
         known = plain if correction.beyond_curve else None
-        space = kernel.prune(kernel.feature_space(tiles, observed, known))
+        space = kernel.prune(kernel.feature_space(tiles, observed, known, correction.power))
         distances = kernel.distances_to_examples(space, tiles[:, space["columns"]])
-        left_over = observed - correction.curve_share * plain
-        solution = kernel.Regression(distances, mean).solve(left_over, settings.penalty)
+        targets = observed + _CEILING_EXCESS * (observed == observed.max())
+        left_over = targets - correction.curve_share * plain
+        regression = kernel.Regression(distances, mean)
+        solution = regression.solve(left_over, settings.penalty, _IGNORED_ERROR)
         limits = {
             "curve_share": np.array(correction.curve_share),
             "range": np.array([observed.min(), observed.max()]),
             "farthest": kernel.familiar_distance(distances, examples.folds),
-            "haziest": np.array(haze.max()),
-            "rungs": place_rungs(index.veil(features)),
+            "rungs": place_rungs(index.veil(lights, features)),
         }
-        return space | solution | limits | prefixed("curve", dataclasses.asdict(curve))
+        return space | solution | limits | curves_to_arrays(curves)
+
+
+def _frames_of_each_light(lights: Positions) -> list[NDArray[np.bool_]]:
+    """Mark the frames of each of `LIGHTS`. One with too few, as in a fold, takes them all."""
+    marks = [lights == light for light in range(len(LIGHTS))]
+    return [own if own.sum() >= MIN_LIGHT_FRAMES else np.ones_like(own) for own in marks]
+
+
+def _cautions(surveyed: HazeIndex, lights: Positions, observed: Floats) -> tuple[str, ...]:
+    """Name a light of the survey that has no labels, or that alone has no fog among them."""
+    is_fog = observed < np.log(FOG_LIMIT)
+    cautions = []
+    for light, name in enumerate(LIGHTS):
+        if np.isnan(surveyed.zero[light]):
+            continue
+        own = lights == light
+        if own.sum() < MIN_LIGHT_FRAMES:
+            cautions.append(
+                f"Only {own.sum()} frames of the {name} have a label, so the model gives no metres "
+                f"by {name}. Label at least {MIN_LIGHT_FRAMES}, or give pairing='distribution'."
+            )
+        elif is_fog.any() and not is_fog[own].any():
+            cautions.append(
+                f"The labels hold no fog by {name}, so the model will extrapolate to it. Fit it to "
+                "a record with fog in both lights."
+            )
+    return tuple(cautions)

@@ -14,10 +14,9 @@ from xsky.visibility.methods import Method
 # Added to a feature's standard deviation. A feature that changes less than this is mostly noise.
 _DEVIATION_OFFSET = 0.08
 _UNEXPLAINED_OFFSET = 0.05  # the same, for the standardised part that an estimate leaves
-_RELEVANCE_POWER = 4  # a feature's weight is this power of its correlation with the labels
+RELEVANCE_POWER = 4  # a feature's weight is this power of its correlation with the labels
 _KEPT_VARIANCE = 0.999  # fraction, of the weighted features, that pruning keeps
 _KERNEL_DECAY = 0.3  # per standard deviation of distance
-_IGNORED_ERROR = 0.03  # in log visibility; the epsilon of support-vector regression
 
 # A frame is unfamiliar if its distance to the nearest example exceeds both of these.
 _FAMILIAR_DISTANCE_RATIO = 1.5  # times the 95th percentile of that distance for held-out frames
@@ -72,11 +71,11 @@ class Regression:
         if mean is not None:
             self._kernel = mean @ self._kernel @ mean.T
 
-    def solve(self, targets: Floats, penalty: float) -> Arrays:
-        """Give each example's weight, and the bias."""
+    def solve(self, targets: Floats, penalty: float, ignored_error: float) -> Arrays:
+        """Give each example's weight, and the bias. The options are SVR's C and epsilon."""
         from sklearn.svm import SVR
 
-        machine = SVR(kernel="precomputed", C=penalty, epsilon=_IGNORED_ERROR)
+        machine = SVR(kernel="precomputed", C=penalty, epsilon=ignored_error)
         machine.fit(self._kernel, targets)
         weights = np.zeros(len(targets))
         weights[machine.support_] = machine.dual_coef_[0]
@@ -108,7 +107,9 @@ def evaluate(solution: Arrays, distances: Floats) -> Floats:
     return np.asarray(_kernel(distances) @ solution["weights"] + solution["bias"])
 
 
-def feature_space(inputs: Floats, observed: Floats, known: Floats | None = None) -> Arrays:
+def feature_space(
+    inputs: Floats, observed: Floats, known: Floats | None = None, power: int = RELEVANCE_POWER
+) -> Arrays:
     """Standardise the features, and weight each by how closely it follows visibility.
 
     `known` is an estimate of `observed`. With it, a feature counts only for what it adds to that.
@@ -122,7 +123,7 @@ def feature_space(inputs: Floats, observed: Floats, known: Floats | None = None)
         standardised = _unexplained(standardised, known)
         standardised /= standardised.std(axis=0) + _UNEXPLAINED_OFFSET
     covariance = standardised.T @ target / len(observed)
-    relevance = covariance**_RELEVANCE_POWER + 1e-30
+    relevance = covariance**power + 1e-30
     scale = (relevance / np.linalg.norm(relevance) / deviation).astype(np.float32)
     points = (inputs - centre) * scale
     return {"centre": centre, "scale": scale, "examples": points, "norms": _squared_lengths(points)}

@@ -16,20 +16,20 @@ import numpy as np
 from scipy.optimize import isotonic_regression
 
 from xsky.core.types import Floats
-from xsky.learning.model import Arrays, part
-from xsky.visibility.calibration import Curve
+from xsky.learning.model import Arrays
+from xsky.visibility.calibration import Curve, curves_from_arrays
 from xsky.visibility.haze import HazeIndex, add_haze, tile_features
 from xsky.visibility.methods import kernel
 
 # Rungs are values of `HazeIndex.veil`.
 _INNER_RUNG_COUNT = 32  # over the range of the labelled frames
-_OUTER_RUNGS = np.array([0.06, 0.15, 0.4, 1, 2])  # beyond each end of it
+_OUTER_RUNGS = np.array([0.06, 0.15, 0.4, 1, 2, 4])  # beyond each end of it
 
 # Real haze is not even, and so moves a frame slightly off its line. A line that always falls keeps
-# that from raising the estimate.
+# that from raising the estimate. Beyond the labels, the curve's own fall does so.
 _MIN_SLOPE = 0.8  # log visibility for each unit of the veil
 _TRUST_POWER = 8  # a copy's weight falls with this power of its distance from the examples
-_FULL_FADE = 0.2  # of the index; this far beyond the labelled frames, the curve answers alone
+_FULL_FADE = 0.2  # of the index; this far beyond the known haze, the curve answers alone
 
 
 class Reading(NamedTuple):
@@ -51,23 +51,25 @@ class Ladder:
     def __init__(self, index: HazeIndex, arrays: Arrays) -> None:
         self._index = index
         self._arrays = arrays
-        self._curve = Curve(**part("curve", arrays))
+        self._curves = curves_from_arrays(arrays)
 
-    def read(self, features: Floats) -> Reading:
-        """Read a frame's `haze_features`."""
+    def read(self, light: int, features: Floats) -> Reading:
+        """Read a frame's `haze_features`. `light` is from `HazeIndex.lights`."""
+        curve = self._curves[light]
         rungs = self._arrays["rungs"]
-        (place,) = self._index.veil(features[None])
+        (place,) = self._index.veil(light, features[None])
         copies = add_haze(features, rungs - place)
-        haze = self._index.measure_copies(features, copies)
+        haze = self._index.measure_in(light, copies)
         tiles = tile_features(copies)[:, self._arrays["columns"]]
         distances = kernel.distances_to_examples(self._arrays, tiles)
         nearest = distances.min(axis=1)
         strangeness = (nearest / self._arrays["farthest"] - 1).clip(0, 1)
-        beyond = self._curve.extrapolation(haze)
-        readings = self._corrected(haze, beyond, distances, strangeness)
+        beyond = curve.extrapolation(haze)
+        readings = self._corrected(curve, haze, beyond, distances, strangeness)
 
         # Where the line must leave the readings, it keeps to those that are most like an example.
-        slope = _MIN_SLOPE * rungs
+        haziest_labelled = rungs[-len(_OUTER_RUNGS) - 1]
+        slope = _MIN_SLOPE * np.minimum(rungs, haziest_labelled)
         trust = nearest**-_TRUST_POWER
         line = isotonic_regression(readings + slope, weights=trust, increasing=False).x - slope
         _, highest = self._arrays["range"]
@@ -76,14 +78,14 @@ class Ladder:
         return Reading(float(estimate), float(np.interp(place, rungs, strangeness)))
 
     def _corrected(
-        self, haze: Floats, beyond: Floats, distances: Floats, strangeness: Floats
+        self, curve: Curve, haze: Floats, beyond: Floats, distances: Floats, strangeness: Floats
     ) -> Floats:
         """Give the log visibility of each copy. `beyond` is the curve's extrapolation."""
         arrays = self._arrays
-        plain = self._curve.at(haze)
+        plain = curve.at(haze)
         corrected = arrays["curve_share"] * plain + kernel.evaluate(arrays, distances)
         corrected = corrected.clip(*arrays["range"]) + np.maximum(beyond, 0)
         # Only a correction towards clearer air fades, since a missed fog is the worse error.
         clearer_by = np.maximum(corrected - (plain + beyond), 0)
-        too_hazy = ((haze - arrays["haziest"]) / _FULL_FADE).clip(0, 1)
+        too_hazy = ((haze - curve.known) / _FULL_FADE).clip(0, 1)
         return np.asarray(corrected - np.maximum(strangeness, too_hazy) * clearer_by)

@@ -22,6 +22,7 @@ from xsky.visibility.methods.kernel import KernelMethod, Settings
 from xsky.visibility.view import View
 
 _PENALTIES = (1.0, 3.0, 10.0, 30.0)  # the C of support-vector regression
+_IGNORED_ERROR = 0.03  # in log visibility; its epsilon
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,7 +85,7 @@ class TilesMethod(KernelMethod):
 
 def _solve(regression: kernel.Regression, observed: Floats, penalty: float) -> Arrays:
     label_range = np.array([observed.min(), observed.max()])
-    return regression.solve(observed, penalty) | {"range": label_range}
+    return regression.solve(observed, penalty, _IGNORED_ERROR) | {"range": label_range}
 
 
 def _estimate(solution: Arrays, distances: Floats) -> Floats:

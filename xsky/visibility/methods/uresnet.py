@@ -16,6 +16,7 @@ from torch import nn
 
 from xsky.camera.source import Frame
 from xsky.core.errors import XskyError
+from xsky.core.fog import KOSCHMIEDER_CONSTANT
 from xsky.core.types import Floats, Pixels, Positions
 from xsky.learning.loop import Learner, choose_device, predict, restore, weights
 from xsky.learning.model import Arrays, part, prefixed
@@ -29,8 +30,6 @@ _WIDTH = 64  # feature maps in each layer
 _RESIDUAL_UNITS = 5
 _MIN_SIZE, _MAX_SIZE = 16, 1024  # pixels
 
-# Visibility is the distance at which contrast falls to 5%, so it is this over the extinction.
-_KOSCHMIEDER_CONSTANT = math.log(20)
 # Limits on ln(extinction per metre), far outside real air. They prevent overflow in training.
 _MIN_LOG_EXTINCTION, _MAX_LOG_EXTINCTION = -15, 5
 
@@ -75,7 +74,7 @@ class ExtinctionNet(Learner):
         super().__init__()
         last = nn.Conv2d(_WIDTH, 1, 1)
         assert last.bias is not None
-        nn.init.constant_(last.bias, math.log(_KOSCHMIEDER_CONSTANT / typical))
+        nn.init.constant_(last.bias, math.log(KOSCHMIEDER_CONSTANT / typical))
         self.layers = nn.Sequential(
             _normalised(nn.Conv2d(3, _WIDTH, 7, stride=2, padding=3, bias=False)),
             nn.MaxPool2d(3, stride=2, padding=1),
@@ -91,7 +90,7 @@ class ExtinctionNet(Learner):
         scaled = pictures.permute(0, 3, 1, 2) / 127.5 - 1  # channels first, from -1 to 1
         log_extinction = self.layers(scaled).mean(dim=(1, 2, 3))
         log_extinction = log_extinction.clamp(_MIN_LOG_EXTINCTION, _MAX_LOG_EXTINCTION)
-        return _KOSCHMIEDER_CONSTANT / torch.exp(log_extinction)
+        return KOSCHMIEDER_CONSTANT / torch.exp(log_extinction)
 
     def losses(self, *batch: torch.Tensor) -> Iterator[torch.Tensor]:
         """Yield the mean absolute error in metres."""

@@ -1,0 +1,58 @@
+"""Fit to real labels that hold no fog, and count the dense fog that then reads as clear air."""
+
+import warnings
+
+import pandas as pd
+import xarray as xr
+from visibility_sites import open_site
+
+import xsky
+from xsky.core.fog import FOG_LIMIT
+
+DENSE_FOG, CLEAR_AIR = 400, 3000  # metres
+
+
+def trials(name):
+    """Yield a description, the site, which frames the fit sees, and which of them have labels."""
+    site = open_site(name)
+    observed = site.observed
+    every_frame = xr.ones_like(observed, bool)
+    for limit in 1500, 5000:
+        yield f"labels over {limit} m", site, every_frame, observed > limit
+        if name == "highway":
+            lowest = observed.to_series().resample("D").transform("min").to_xarray()
+            yield f"days over {limit} m", site, lowest > limit, lowest > limit
+        else:
+            yield f"frames over {limit} m", site, observed > limit, observed > limit
+
+
+def count(site, seen, labelled):
+    """Fit a model, and count what it makes of the frames that had no label."""
+    with warnings.catch_warnings(action="ignore", category=xsky.XskyWarning):
+        model = xsky.visibility.fit(site.frames.isel(time=seen), site.observed[labelled])
+    series = site.frames.isel(time=~labelled).sky.visibility(model).compute()
+    observed = site.observed[~labelled]
+    in_fog = series.visibility[observed < DENSE_FOG]
+    in_clear_air = series.visibility[observed > CLEAR_AIR]
+    return {
+        "dense fog": in_fog.size,
+        "found": int((in_fog < FOG_LIMIT).sum()),
+        "flagged": int(in_fog.isnull().sum()),
+        "missed": int((in_fog >= FOG_LIMIT).sum()),
+        "clear air": in_clear_air.size,
+        "false fog": int((in_clear_air < FOG_LIMIT).sum()),
+        "flagged clear": int(in_clear_air.isnull().sum()),
+    }
+
+
+def main():
+    rows = {
+        (name, description): count(*trial)
+        for name in ("highway", "debilt")
+        for description, *trial in trials(name)
+    }
+    print(pd.DataFrame(rows).T.to_string())
+
+
+if __name__ == "__main__":
+    main()
