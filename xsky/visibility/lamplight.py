@@ -27,6 +27,7 @@ _MAX_DAY_LAMP_CONTRAST = 0.1  # log ratio of the brightest spots to the brightes
 _MIN_NIGHT_LAMP_CONTRAST = 0.45
 _MAX_NIGHT_MEDIAN = 100  # grey level
 _DULL_DAY_QUANTILE = 0.1  # of the days' median levels; no night is brighter
+_MIN_NIGHT_CORRELATION = 0.9  # with the nights' layout; over it, a frame of any level is a night
 _DEEP_NIGHT_QUANTILE = 0.95  # of the nights' lamp contrast
 
 
@@ -46,7 +47,7 @@ class Lamplight:
     #: The usual layout of brightness; zeros if that light was never seen.
     day: Floats
     night: Floats
-    #: The median grey level from which a frame is taken as a day, whatever its layout.
+    #: The median grey level from which a frame is taken as a day, unless its layout is a night's.
     day_level: Floats
 
     @classmethod
@@ -67,7 +68,10 @@ class Lamplight:
         is_nearer_night = features[:, LAYOUT] @ (self.night - self.day) > 0
         # Sunlit ground under a deep blue sky has the layout of a night, but is far brighter.
         is_dark = features[:, _MEDIAN_LEVEL] < self.day_level
-        return np.asarray(is_nearer_night & is_dark & ~_is_certain_day(features))
+        looks_lamplit = is_dark & ~_is_certain_day(features)
+        # A lit fog brightens a night and dims its lamps, but leaves the layout that they make.
+        has_night_layout = _unit(features[:, LAYOUT]) @ self.night > _MIN_NIGHT_CORRELATION
+        return np.asarray(is_nearer_night & (looks_lamplit | has_night_layout))
 
 
 def _is_certain_day(features: Floats) -> NDArray[np.bool_]:
@@ -89,7 +93,11 @@ def _deep_nights(features: Floats) -> Floats:
 
 
 def _mean_layout(features: Floats) -> Floats:
-    """Give the frames' mean layout, centred and of length 1, so that a dot product correlates."""
-    total = features[:, LAYOUT].sum(axis=0)
-    total -= total.mean()
-    return np.asarray(total / (np.linalg.norm(total) + np.float32(1e-9)))
+    return _unit(features[:, LAYOUT].sum(axis=0))
+
+
+def _unit(layouts: Floats) -> Floats:
+    """Centre each layout and give it a length of 1, so that a dot product correlates."""
+    centred = layouts - layouts.mean(axis=-1, keepdims=True)
+    lengths = np.linalg.norm(centred, axis=-1, keepdims=True)
+    return np.asarray(centred / (lengths + np.float32(1e-9)))
