@@ -10,6 +10,7 @@ import xarray as xr
 from xsky import XskyWarning
 from xsky.simulate.fog import fog_frames
 from xsky.visibility import Quality, fit
+from xsky.visibility.lamplight import Lamplight, light_features
 
 RECIPES = Path(__file__).parents[2] / "recipes"
 
@@ -109,6 +110,20 @@ def test_real_fog_is_found_or_flagged(recipe, name, most_missed):
     counts = recipe["count"](*trial)
     assert counts["missed"] <= most_missed
     assert counts["found"] > counts["dense fog"] / 2
+
+
+def test_a_real_night_behind_a_bright_veil_is_still_a_night(recipe):
+    frames = recipe["open_site"]("vancouver").frames.sel(time=slice("2016-11-01", "2016-11-07"))
+    pictures = frames.image.mean("band").to_numpy()
+    plain, veiled = (
+        np.stack([light_features(picture.astype("u1")) for picture in each])
+        for each in (pictures, 0.3 * pictures + 140)
+    )
+    lamplight = Lamplight.learn(plain)
+    is_night = lamplight.is_night(plain)
+    assert 5 < is_night.sum() < len(plain) / 2
+    assert lamplight.is_night(veiled[is_night]).mean() > 0.7
+    assert not lamplight.is_night(veiled[~is_night]).any()
 
 
 def test_a_real_night_fog_that_the_distant_airport_did_not_have(recipe):

@@ -27,8 +27,12 @@ _MAX_DAY_LAMP_CONTRAST = 0.1  # log ratio of the brightest spots to the brightes
 _MIN_NIGHT_LAMP_CONTRAST = 0.45
 _MAX_NIGHT_MEDIAN = 100  # grey level
 _DULL_DAY_QUANTILE = 0.1  # of the days' median levels; no night is brighter
-_MIN_NIGHT_CORRELATION = 0.9  # with the nights' layout; over it, a frame of any level is a night
 _DEEP_NIGHT_QUANTILE = 0.95  # of the nights' lamp contrast
+
+# A frame of any brightness is a night if its layout correlates this well with the nights', and
+# better than with the days' by this much.
+_MIN_NIGHT_CORRELATION = 0.9
+_MIN_NIGHT_LEAD = 0.1
 
 
 def light_features(grey: Pixels) -> Floats:
@@ -65,13 +69,14 @@ class Lamplight:
         """Say which frames (rows) are lit by lamps."""
         if not self.night.any():
             return _is_certain_night(features)
-        is_nearer_night = features[:, LAYOUT] @ (self.night - self.day) > 0
+        layouts = _unit(features[:, LAYOUT])
+        like_night, like_day = layouts @ self.night, layouts @ self.day
         # Sunlit ground under a deep blue sky has the layout of a night, but is far brighter.
         is_dark = features[:, _MEDIAN_LEVEL] < self.day_level
-        looks_lamplit = is_dark & ~_is_certain_day(features)
+        is_likely = (like_night > like_day) & is_dark & ~_is_certain_day(features)
         # A lit fog brightens a night and dims its lamps, but leaves the layout that they make.
-        has_night_layout = _unit(features[:, LAYOUT]) @ self.night > _MIN_NIGHT_CORRELATION
-        return np.asarray(is_nearer_night & (looks_lamplit | has_night_layout))
+        has_layout = like_night > np.maximum(_MIN_NIGHT_CORRELATION, like_day + _MIN_NIGHT_LEAD)
+        return np.asarray(is_likely | (has_layout & self.day.any()))
 
 
 def _is_certain_day(features: Floats) -> NDArray[np.bool_]:
