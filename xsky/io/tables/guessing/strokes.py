@@ -18,6 +18,7 @@ CURRENT = (
     "peakcurrent",
     "current",
     "(peak)?(current|amplitude)(ka)?|signalstrength(ka)?|strength|ipeak|imax|ip|ka|(雷?电流)?强度",
+    "(blitz|spitzen)?strom|courant",
 )
 _CLOUD = ("incloud", "cloud|cloudindicator|iscloud")
 _ERROR = ("locationerror", "(ellipse)?semimajoraxis")
