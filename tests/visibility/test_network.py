@@ -172,6 +172,19 @@ def test_a_station_with_no_name_is_not_beside_every_camera(meter, tmp_path, dist
     assert xsky.load_model(tmp_path / "fog/models/north.safetensors").preprocessing["label_spread"]
 
 
+def test_a_fits_warnings_stay_in_the_health_table(meter, tmp_path):
+    clear = meter[:30].clip(min=2000)
+    record(tmp_path / "a", clear)
+    table = tmp_path / "cameras.csv"
+    table.write_text("name,source\nnorth,a\n")
+    first, second = (
+        xsky.find_network_visibility(table, tmp_path / "fog", observed=clear, timezone="UTC")
+        for _ in range(2)
+    )
+    assert second.health.notes.item().count("both fog and clear air") == 1
+    assert second.health.notes.item() == first.health.notes.item()
+
+
 def test_a_watched_network_whose_frames_stop_arriving_is_silent(model, tmp_path, monkeypatch):
     seconds = itertools.count(step=600)
     clock = SimpleNamespace(monotonic=lambda: next(seconds), sleep=lambda _: None)

@@ -1,5 +1,6 @@
 """Fitting and running every camera of a network, with a table of their health."""
 
+import math
 import re
 import time
 import warnings
@@ -31,7 +32,7 @@ from xsky.visibility.alerts import FogChange
 from xsky.visibility.fitting import Pairing
 from xsky.visibility.health import CameraState, health_table
 from xsky.visibility.labels import RADIUS
-from xsky.visibility.observations import at_unknown_distance
+from xsky.visibility.observations import is_anonymous
 
 #: While watching, the tables are written this often, and at each change of fog or failure.
 _TABLE_SECONDS = 60.0
@@ -152,8 +153,7 @@ def watch_network_visibility(
                 steps = watch_steps(job, member.series_path, overwrite=overwrite)
                 watchers.append((member, job, stack.enter_context(closing(steps))))
 
-        next_tables, has_news = 0.0, False
-        statuses = None
+        schedule = _TableSchedule(network)
         while watchers:
             changes = []
             for member, job, steps in watchers:
@@ -162,19 +162,14 @@ def watch_network_visibility(
                     if batch is not None:
                         member.take(batch)
                         changes += job.fog_changes(batch)
-                        has_news = True
+                        schedule.has_new_frames = True
             working = [(member, job, steps) for member, job, steps in watchers if member.is_working]
             has_failure = len(working) < len(watchers)
             watchers = working
-            is_due = time.monotonic() >= next_tables
-            if is_due and not has_news and statuses is not None:
-                has_news = not network.health()["status"].equals(statuses)
-                next_tables = time.monotonic() + _TABLE_SECONDS
-            if changes or has_failure or (has_news and is_due):
+            if changes or has_failure or schedule.is_due():
                 tables = network.write_tables(changes)
-                statuses = tables.health["status"]
                 yield tables
-                next_tables, has_news = time.monotonic() + _TABLE_SECONDS, False
+                schedule.restart(tables.health)
             time.sleep(interval)
     network.write_tables([])
     cause = "none of its cameras can be watched"
@@ -190,6 +185,13 @@ class _Settings:
     every: Duration | None
     threshold: float
     overwrite: bool
+
+    @property
+    def has_unplaced_meter(self) -> bool:
+        """Whether nothing says where the observations were made."""
+        if self.observed is None or self.distance is not None:
+            return False
+        return bool(is_anonymous(self.observed).all())
 
 
 class _Member:
@@ -247,7 +249,9 @@ class _Member:
 
     def state(self, is_watched: bool) -> CameraState:
         """Give what the health table is made from."""
-        batch, notes = self._batch, list(dict.fromkeys(self._notes))
+        batch = self._batch
+        cautions = self._model.training.get("cautions", []) if self._model else []
+        notes = list(dict.fromkeys([*self._notes, *cautions]))
         series = batch.data if batch and batch.count else None
         if batch is None:
             series = _saved_series(self._folder, self._entry.camera.name)
@@ -313,9 +317,9 @@ class _Network:
         check_choice("pairing", settings.pairing, ("time", "distribution"))
         check_number("threshold", settings.threshold, 1, 1e6)
         entries, unreadable = read_network(cameras, timezone=timezone)
-        if settings.observed is not None and len(entries) + len(unreadable) > 1:
-            # One meter cannot be beside every camera.
-            settings = replace(settings, observed=at_unknown_distance(settings.observed))
+        has_several_cameras = len(entries) + len(unreadable) > 1
+        if has_several_cameras and settings.has_unplaced_meter:
+            settings = replace(settings, distance=math.nan)  # it cannot be beside every camera
         self._table = cameras
         self._settings = settings
         self._is_watched = is_watched
@@ -355,6 +359,31 @@ class _Network:
             if events is not None:
                 write_result(events, self.folder / "fog-events.csv")
         return NetworkBatch(health, events, changes)
+
+
+class _TableSchedule:
+    """Says when a watcher's tables are old, and have something new to show."""
+
+    def __init__(self, network: _Network) -> None:
+        self.has_new_frames = False
+        self._network = network
+        self._next_look = 0.0
+        self._statuses: xr.DataArray | None = None
+
+    def is_due(self) -> bool:
+        """Say whether to write the tables. With no new frame, a camera may have become silent."""
+        if time.monotonic() < self._next_look:
+            return False
+        if self.has_new_frames or self._statuses is None:
+            return self.has_new_frames
+        self._next_look = time.monotonic() + _TABLE_SECONDS
+        return not self._network.health()["status"].equals(self._statuses)
+
+    def restart(self, health: xr.Dataset) -> None:
+        """Note that the tables were written, with this health."""
+        self.has_new_frames = False
+        self._next_look = time.monotonic() + _TABLE_SECONDS
+        self._statuses = health["status"]
 
 
 def _saved_series(folder: Path, name: str) -> xr.Dataset | None:

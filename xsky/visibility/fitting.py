@@ -103,7 +103,7 @@ def fit(
         Metres within which meters count as nearby.
     distance
         Metres from the camera to a single station, if a position is missing. Give 0 for a meter
-        beside the camera.
+        beside the camera, or NaN for one that is somewhere else.
     seed
         For a network's training, and for ``hold_out="random"``.
     max_frames
@@ -178,7 +178,8 @@ def fit(
     else:
         raise XskyError(f"pairing='distribution' needs method='haze', not {method!r}.")
     fitted, screened, metres, times, errors, scores = outcome
-    for message in _cautions(estimator, labels, outcome):
+    cautions = _cautions(estimator, labels, outcome)
+    for message in cautions:
         warnings.warn(message, XskyWarning, stacklevel=2)
 
     preprocessing = {
@@ -201,6 +202,7 @@ def fit(
         "stations": [name for name in labels.stations if name],
         "station_distance": None if np.isnan(labels.distance) else float(labels.distance),
         "seed": int(seed),
+        "cautions": cautions,
     }
     arrays = prefixed("method", fitted.arrays)
     arrays |= prefixed("scene", screened.scene.to_arrays())
@@ -300,8 +302,9 @@ def _cautions(method: Method, labels: Labels, outcome: _Outcome) -> list[str]:
     """Give the reasons not to trust the model."""
     cautions = list(outcome.fitted.cautions)
     if np.isnan(labels.distance):
+        name = labels.stations[0] or "unnamed"
         cautions.append(
-            f"The distance from the camera to station {labels.stations[0]!r} is unknown, so the "
+            f"The distance from the camera to station {name!r} is unknown, so the "
             "interval is widened as for a distant one. Give both positions, or distance= in "
             "metres: 0 for a meter beside the camera."
         )

@@ -49,17 +49,16 @@ def nearest_meters(
     """Split observations by station, and give the stations nearest to the camera first.
 
     Where a position is missing, a station counts as the camera's own if it has the camera's name,
-    or no name and no position at all. Any other single station has the distance NaN. Unless
-    `timed`, the observations need no times.
+    or no name and no position at all. Any other single station has the distance NaN, as it does
+    if that is the `stated_distance`. Unless `timed`, the observations need no times.
     """
     readings = _valid_readings(observed, timed)
     if timed:
         readings = _on_clock_of(frames, readings)
     site = _site_of(frames)
     stations = _for_each_reading(readings, "station", "")
-    latitudes = _for_each_reading(readings, "latitude", np.nan)
     distances = distance(
-        latitude=latitudes,
+        latitude=_for_each_reading(readings, "latitude", np.nan),
         longitude=_for_each_reading(readings, "longitude", np.nan),
         to_latitude=site["latitude"],
         to_longitude=site["longitude"],
@@ -71,13 +70,13 @@ def nearest_meters(
 
     is_one_station = len(set(stations[first_rows])) == 1
     if stated_distance is not None:
-        check_number("distance", stated_distance, 0, 1e6)
+        if not pd.isna(stated_distance):
+            check_number("distance", stated_distance, 0, 1e6)
         if not is_one_station:
             raise XskyError("distance= is for a single station, but the reports have several.")
         return [Meter(str(stations[0]), stated_distance, readings)]
-    is_anonymous = np.isin(stations, _NO_NAMES) & np.isnan(latitudes)
-    has_cameras_name = stations == site["station"]
-    distances[np.isnan(distances) & (is_anonymous | has_cameras_name)] = 0
+    is_own = is_anonymous(readings).to_numpy() | (stations == site["station"])
+    distances[np.isnan(distances) & is_own] = 0
     if is_one_station and np.isnan(distances).all():
         return [Meter(str(stations[0]), np.nan, readings)]
     if np.isnan(distances).all():
@@ -96,11 +95,11 @@ def nearest_meters(
     return list(meters.values())
 
 
-def at_unknown_distance(observed: xr.DataArray | xr.Dataset) -> xr.DataArray | xr.Dataset:
-    """Give a name to a station that has none, so that it is not taken for a camera's own meter."""
-    if np.isin(observed.coords.get("station", ""), _NO_NAMES).all():
-        return observed.assign_coords(station="no name")
-    return observed
+def is_anonymous(observed: xr.DataArray | xr.Dataset) -> xr.DataArray:
+    """Mark the readings that have no station's name and no position."""
+    stations = xr.DataArray(observed.coords.get("station", ""))
+    latitudes = xr.DataArray(observed.coords.get("latitude", np.nan))
+    return stations.isin(_NO_NAMES) & latitudes.isnull()
 
 
 def _valid_readings(observed: xr.DataArray | xr.Dataset, timed: bool) -> xr.DataArray:
