@@ -1,4 +1,4 @@
-"""Fit to real labels that hold no fog, and count the dense fog that then reads as clear air."""
+"""Fit to real labels that hold no fog, and count the fog that then reads as clear air."""
 
 import warnings
 
@@ -30,15 +30,28 @@ def count(site, seen, labelled):
     """Fit a model, and count what it makes of the frames that had no label."""
     with warnings.catch_warnings(action="ignore", category=xsky.XskyWarning):
         model = xsky.visibility.fit(site.frames.isel(time=seen), site.observed[labelled])
-    series = site.frames.isel(time=~labelled).sky.visibility(model).compute()
-    observed = site.observed[~labelled]
+    return tally(site.frames.isel(time=~labelled), site.observed[~labelled], model)
+
+
+def count_from_afar(site):
+    """Do the same for every frame, with a simulated distant station that missed every fog."""
+    with warnings.catch_warnings(action="ignore", category=xsky.XskyWarning):
+        model = xsky.visibility.fit(site.frames, site.observed.clip(min=CLEAR_AIR), distance=30_000)
+    return tally(site.frames, site.observed, model)
+
+
+def tally(frames, observed, model):
+    series = frames.sky.visibility(model).compute()
     in_fog = series.visibility[observed < DENSE_FOG]
+    in_thin_fog = series.visibility[(observed >= DENSE_FOG) & (observed < FOG_LIMIT)]
     in_clear_air = series.visibility[observed > CLEAR_AIR]
     return {
         "dense fog": in_fog.size,
         "found": int((in_fog < FOG_LIMIT).sum()),
         "flagged": int(in_fog.isnull().sum()),
         "missed": int((in_fog >= FOG_LIMIT).sum()),
+        "thin fog": in_thin_fog.size,
+        "thin missed": int((in_thin_fog >= FOG_LIMIT).sum()),
         "clear air": in_clear_air.size,
         "false fog": int((in_clear_air < FOG_LIMIT).sum()),
         "flagged clear": int(in_clear_air.isnull().sum()),
@@ -46,11 +59,11 @@ def count(site, seen, labelled):
 
 
 def main():
-    rows = {
-        (name, description): count(*trial)
-        for name in ("highway", "debilt")
-        for description, *trial in trials(name)
-    }
+    rows = {}
+    for name in "highway", "debilt":
+        for description, *trial in trials(name):
+            rows[name, description] = count(*trial)
+        rows[name, "a distant station"] = count_from_afar(open_site(name))
     print(pd.DataFrame(rows).T.to_string())
 
 

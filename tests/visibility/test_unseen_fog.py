@@ -1,5 +1,6 @@
 """A model whose labels hold no fog, in one light or in both, gives no false all-clear."""
 
+import dataclasses
 import runpy
 from pathlib import Path
 
@@ -7,9 +8,10 @@ import numpy as np
 import pytest
 import xarray as xr
 
-from xsky import XskyWarning
+from xsky import XskyError, XskyWarning
 from xsky.simulate.fog import fog_frames
 from xsky.visibility import Quality, fit
+from xsky.visibility.health import CameraState, health_table
 from xsky.visibility.lamplight import Lamplight, light_features
 
 RECIPES = Path(__file__).parents[2] / "recipes"
@@ -31,7 +33,7 @@ def test_beyond_its_labels_more_haze_is_never_clearer_and_the_interval_widens(
     series = fog_frames(ladder, night=is_night).sky.visibility(model).load()
 
     declined = series.visibility.isnull()
-    assert (series.quality_flag[declined] == Quality.UNFAMILIAR).all()
+    assert (series.quality_flag[declined] == Quality.POSSIBLE_FOG).all()
     assert ((ladder[declined] < lowest) & (ladder[declined] > 1000)).all()
     judged = series.visibility[~declined]
     assert (judged <= 1.1 * np.minimum.accumulate(judged.values)).all()
@@ -45,7 +47,7 @@ def test_beyond_its_labels_more_haze_is_never_clearer_and_the_interval_widens(
 
 def test_fog_by_day_does_not_stand_in_for_fog_by_night(frames, meter, night):
     labelled = ~night | (meter > 1500)
-    with pytest.warns(XskyWarning, match="no fog by night"):
+    with pytest.warns(XskyWarning, match="By night, the labels run only from"):
         model = fit(frames, meter[labelled])
     dense = night & (meter < 400)
     series = frames.isel(time=dense).sky.visibility(model).load()
@@ -63,6 +65,54 @@ def test_a_light_with_no_labels_gets_no_metres(frames, meter, night, unlabelled,
     series = frames.sky.visibility(tmp_path / "north.xsky").load()
     assert (series.quality_flag[~labelled] == Quality.UNFAMILIAR).all()
     assert series.visibility[labelled].notnull().all()
+
+
+def test_a_long_record_of_daytime_labels_still_notices_its_nights(frames, meter, night):
+    with pytest.warns(XskyWarning, match="no metres by night"):
+        fit(frames, meter[~night], max_frames=60)
+
+
+@pytest.mark.parametrize("method", ["haze", "tiles"])
+def test_a_light_whose_labels_are_all_fog_is_named(frames, meter, night, method):
+    with pytest.warns(XskyWarning, match="By night, the labels run only from"):
+        fit(frames, meter[~night | (meter < 800)], method=method)
+
+
+@pytest.mark.parametrize("options", [{"distance": 30_000}, {"pairing": "distribution"}])
+def test_a_distant_station_with_no_fog_does_not_vouch_for_a_dense_one(frames, meter, options):
+    with pytest.warns(XskyWarning, match="a fog that the station did not have"):
+        model = fit(frames, meter.clip(min=3000), **options)
+    series = frames.sky.visibility(model).load()
+    assert not (series.visibility[meter < 300] >= 1000).any()
+    assert series.visibility[meter > 8000].notnull().all()
+
+
+def test_the_mean_of_ten_minutes_does_not_hide_a_fog_beyond_the_labels(meter):
+    clear = meter[meter > 5000]
+    model = fit(fog_frames(clear), clear, memory="10min")
+    # Each hour has nine clear frames, and then one that is hazier than in the hour before.
+    metres = np.full((12, 10), 20_000.0)
+    metres[:, -1] = np.geomspace(3000, 1000, 12)
+    minutes = (60 * np.arange(12)[:, None] + np.arange(10)).ravel().astype("m8[m]")
+    air = xr.DataArray(metres.ravel(), {"time": np.datetime64("2021-05-01", "ns") + minutes})
+    hazy = fog_frames(air).sky.visibility(model).isel(time=slice(9, None, 10)).load()
+    assert ((hazy.visibility > 1000 / 1.5) & (hazy.visibility < 1000)).any()
+    assert not (hazy.visibility >= 1000).any()
+
+
+def test_a_networks_health_shows_a_possible_fog(meter):
+    clear = meter[meter > 5000]
+    model = fit(fog_frames(clear), clear)
+    thickening = meter[:12].copy(data=np.r_[np.full(11, 15_000.0), 3000])
+    series = fog_frames(thickening).sky.visibility(model).load()
+    health = health_table([CameraState("north", series, model, [], has_failed=False)], None)
+    assert health.status.item() == "possible fog"
+
+
+def test_a_model_that_lacks_its_curves_is_refused(model, later):
+    arrays = {name: array for name, array in model.arrays.items() if "method.night" not in name}
+    with pytest.raises(XskyError, match="Fit it again"):
+        later.sky.visibility(dataclasses.replace(model, arrays=arrays)).load()
 
 
 def test_a_few_fogs_that_the_meter_missed_are_no_evidence_of_clear_air(meter):
@@ -104,12 +154,21 @@ def recipe(data, monkeypatch):
     return runpy.run_path(RECIPES / "visibility_unseen_fog.py")
 
 
-@pytest.mark.parametrize(("name", "most_missed"), [("debilt", 1), ("highway", 7)])
+@pytest.mark.parametrize(("name", "most_missed"), [("debilt", 1), ("highway", 3)])
 def test_real_fog_is_found_or_flagged(recipe, name, most_missed):
     _, *trial = next(recipe["trials"](name))
     counts = recipe["count"](*trial)
     assert counts["missed"] <= most_missed
     assert counts["found"] > counts["dense fog"] / 2
+
+
+def test_a_few_real_frames_of_dusk_do_not_vouch_for_the_night(recipe):
+    site = recipe["open_site"]("debilt")
+    by_day = site.frames.sel(time=slice("2015-10-09T06:00", "2015-10-09T18:30"))
+    model = fit(by_day, site.observed)
+    foggy_night = site.frames.sel(time=slice("2015-10-09T04:20"))
+    # The meter has fog in all of these frames, but a few show almost none of it.
+    assert (foggy_night.sky.visibility(model).visibility >= 1000).mean() < 0.2
 
 
 def test_a_real_night_behind_a_bright_veil_is_still_a_night(recipe):

@@ -27,10 +27,12 @@ _HIGHEST = np.log(GRADE_LIMITS[0])  # unless a label is higher; beyond it, haze 
 # takes to remove its contrast. So a near scene gives the lowest visibility that an index can mean.
 _NEAR_SCENE = 100.0  # metres
 
-# A meter can miss a fog that the camera sees. So the haziest few labelled frames are no evidence
-# that such haze is harmless. They are this share of the frames, up to this number.
-_DOUBTED_SHARE = 0.05
-_MAX_DOUBTED_FRAMES = 25
+# A meter can miss a fog that the camera sees. So haze is known to be harmless only if several
+# labelled frames were as hazy: this share of them, within these numbers.
+_WITNESS_SHARE = 0.05
+_MIN_WITNESSES, _MAX_WITNESSES = 3, 25
+# A distant station that never had fog may have missed any number of them.
+_MAX_KNOWN_FROM_AFAR = 0.8  # of the index; over half of the scene's contrast is then gone
 _HARMLESS_EXCESS = 0.1  # of the index; a change of light alone can add this much
 
 # A missed fog is worse than a false alarm, so doubtful estimates are lowered to the limit of fog.
@@ -85,25 +87,31 @@ class Curve:
         extinction = KOSCHMIEDER_CONSTANT / np.exp(self.at(start))
         return np.asarray(np.log1p(added_extinction / extinction))
 
-    def rules_out_fog(self, haze: float) -> bool:
-        """Say whether an estimate of no fog can be believed, for a frame with this index.
+    def is_beyond_known(self, haze: float) -> bool:
+        """Say whether the labels cannot rule out fog, for a frame with this index.
 
         A picture does not show its own scale. Haze beyond the labels is a dense fog if the scene
         is a road, and a light mist if it is a distant shore.
         """
-        return bool(haze < self.known + _HARMLESS_EXCESS)
+        return bool(haze >= self.known + _HARMLESS_EXCESS)
 
 
-def known_haze(haze: Floats) -> Floats:
-    """Give the index that only a few of these labelled frames exceed.
+def known_haze(haze: Floats, observed: Floats, *, is_own_meter: bool) -> Floats:
+    """Give the index up to which `observed`, as log visibility, speaks for these frames.
 
     Examples
     --------
-    >>> [round(float(known_haze(np.arange(count)))) for count in (101, 2001)]
-    [95, 1975]
+    >>> haze, observed = np.linspace(0.01, 2, 200), np.log([3000, 9000])
+    >>> float(known_haze(haze, observed, is_own_meter=True).round(2))
+    1.91
+    >>> float(known_haze(haze, observed, is_own_meter=False))
+    0.8
     """
-    doubted = min(_DOUBTED_SHARE, _MAX_DOUBTED_FRAMES / len(haze))
-    return np.asarray(np.quantile(haze, 1 - doubted))
+    witnesses = np.clip(round(_WITNESS_SHARE * len(haze)), _MIN_WITNESSES, _MAX_WITNESSES)
+    known = np.sort(haze)[-witnesses:][0]
+    if not is_own_meter and observed.min() >= np.log(FOG_LIMIT):
+        known = min(known, _MAX_KNOWN_FROM_AFAR)
+    return np.asarray(known)
 
 
 def curves_to_arrays(curves: list[Curve]) -> Arrays:

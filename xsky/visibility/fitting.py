@@ -20,20 +20,27 @@ from xsky.core.fog import FOG_LIMIT, fog_grade
 from xsky.core.types import Duration, Floats, PathLike, Positions
 from xsky.learning.model import Model, prefixed
 from xsky.learning.splits import time_folds
+from xsky.visibility import cautions
 from xsky.visibility.calibration import rank_errors
-from xsky.visibility.labels import RADIUS, Labels, find_distribution, find_labels
+from xsky.visibility.labels import (
+    OWN_METER_DISTANCE,
+    RADIUS,
+    Labels,
+    find_distribution,
+    find_labels,
+)
 from xsky.visibility.methods import MIN_FRAMES, Examples, Fitted, Method, MethodName, create_method
 from xsky.visibility.methods.haze import HazeMethod
-from xsky.visibility.quality import Quality
+from xsky.visibility.quality import Quality, fault_names
 from xsky.visibility.scene import sample_evenly
-from xsky.visibility.scoring import MIN_SKILL, TOLERANCE, measures
+from xsky.visibility.scoring import TOLERANCE, measures
 from xsky.visibility.screening import Screened, read_and_screen
 from xsky.visibility.view import View, in_time_order
 
 Pairing = Literal["time", "distribution"]
 
-_MIN_GOOD_FRACTION = 0.8  # of the frames; with fewer, the user is warned
 _SURVEY_SIZE = 600  # frames; a shorter record of labels is filled up with unlabelled frames
+_MIN_UNLABELLED_DIVISOR = 4  # a longer one gets a quarter as many, in case a light has no labels
 _MIN_FOGGY_HAZE_RANGE = 0.15  # frames whose index varies less show no fog, or nothing else
 
 # A model that has seen no fog accepts clarity down to this fraction of its frames' 10th percentile.
@@ -51,6 +58,8 @@ class _Outcome(NamedTuple):
     #: Pairs of estimated and true log visibility, from which intervals are made.
     errors: tuple[Floats, Floats]
     scores: dict[str, float]
+    #: What `cautions.py` says of the labels.
+    cautions: list[str]
 
 
 def fit(
@@ -177,9 +186,14 @@ def fit(
         outcome = _fit_distribution(estimator, view, image, labels.metres)
     else:
         raise XskyError(f"pairing='distribution' needs method='haze', not {method!r}.")
-    fitted, screened, metres, times, errors, scores = outcome
-    cautions = _cautions(estimator, labels, outcome)
-    for message in cautions:
+    fitted, screened, metres, times, errors, scores, about_labels = outcome
+    messages = [
+        *cautions.about_station(labels),
+        *cautions.about_faults(screened),
+        *about_labels,
+        *cautions.about_skill(scores),
+    ]
+    for message in messages:
         warnings.warn(message, XskyWarning, stacklevel=2)
 
     preprocessing = {
@@ -202,7 +216,7 @@ def fit(
         "stations": [name for name in labels.stations if name],
         "station_distance": None if np.isnan(labels.distance) else float(labels.distance),
         "seed": int(seed),
-        "cautions": cautions,
+        "cautions": messages,
     }
     arrays = prefixed("method", fitted.arrays)
     arrays |= prefixed("scene", screened.scene.to_arrays())
@@ -230,7 +244,8 @@ def _fit_pairs(
     all_metres = np.full(len(image), np.nan)
     all_metres[positions] = labels.metres[kept]
     if method.extrapolates:
-        room = max(min(_SURVEY_SIZE, int(method.max_frames)) - len(positions), 0)
+        survey_size = min(_SURVEY_SIZE, int(method.max_frames))
+        room = max(survey_size - len(positions), survey_size // _MIN_UNLABELLED_DIVISOR)
         positions = np.union1d(positions, sample_evenly(np.flatnonzero(np.isnan(all_metres)), room))
 
     screened = read_and_screen(method, view, image, positions, all_metres[positions])
@@ -246,14 +261,18 @@ def _fit_pairs(
         seed=seed,
         survey=screened.survey(),
         frame_gap=_frame_gap(image),
+        is_own_meter=labels.distance <= OWN_METER_DISTANCE,
     )
     fitted = method.fit(examples)
     held_out = ~np.isnan(fitted.held_out)
     estimate = fitted.held_out[held_out]
     scores = measures(np.exp(estimate).round(3), metres[held_out])
-    return _Outcome(
-        fitted, screened, metres, times, (estimate, examples.observed[held_out]), scores
-    )
+    errors = estimate, examples.observed[held_out]
+    about_labels = [
+        *cautions.about_range(method, metres, is_own_meter=examples.is_own_meter),
+        *cautions.about_lights(method, screened, usable, metres),
+    ]
+    return _Outcome(fitted, screened, metres, times, errors, scores, about_labels)
 
 
 def _fit_distribution(
@@ -264,8 +283,16 @@ def _fit_distribution(
     screened = read_and_screen(method, view, image, positions, np.full(len(positions), np.nan))
     _require_good(screened.flags)
     fitted = method.fit_distribution(screened.survey(), np.log(metres), _frame_gap(image))
+    is_haze_steady = fitted.training["haze_range"] < _MIN_FOGGY_HAZE_RANGE
+    if is_haze_steady and cautions.has_fog_and_clear_air(metres):
+        raise XskyError(
+            f"The observations run from {metres.min():.0f} to {metres.max():.0f} m, but the "
+            "frames' haze hardly changes, so their distributions cannot be matched. Give a record "
+            "of frames with both fog and clear air."
+        )
     times = image["time"].to_numpy()[positions[screened.good]]
-    return _Outcome(fitted, screened, metres, times, rank_errors(np.log(metres)), scores={})
+    about_labels = list(cautions.about_range(method, metres, is_own_meter=False))
+    return _Outcome(fitted, screened, metres, times, rank_errors(np.log(metres)), {}, about_labels)
 
 
 def _frame_gap(image: xr.DataArray) -> float:
@@ -298,52 +325,8 @@ def _min_familiar_clarity(method: Method, screened: Screened, metres: Floats) ->
     return float(_CLARITY_MARGIN * np.quantile(clarity, 0.1))
 
 
-def _cautions(method: Method, labels: Labels, outcome: _Outcome) -> list[str]:
-    """Give the reasons not to trust the model."""
-    cautions = list(outcome.fitted.cautions)
-    if np.isnan(labels.distance):
-        name = labels.stations[0] or "unnamed"
-        cautions.append(
-            f"The distance from the camera to station {name!r} is unknown, so the "
-            "interval is widened as for a distant one. Give both positions, or distance= in "
-            "metres: 0 for a meter beside the camera."
-        )
-    good = outcome.screened.good
-    if good.mean() < _MIN_GOOD_FRACTION:
-        faults = _fault_names(outcome.screened.flags)
-        cautions.append(
-            f"{(~good).sum()} of {len(good)} frames were left out as faulty ({faults})."
-        )
-
-    lowest, highest = outcome.metres.min(), outcome.metres.max()
-    if lowest >= FOG_LIMIT or highest < FOG_LIMIT:
-        beyond = "extrapolate beyond" if method.extrapolates else "answer within"
-        cautions.append(
-            f"The labels run only from {lowest:.0f} to {highest:.0f} m, and the model will "
-            f"{beyond} that range. Fit it to a record with both fog and clear air."
-        )
-    elif outcome.fitted.training.get("haze_range", np.inf) < _MIN_FOGGY_HAZE_RANGE:
-        raise XskyError(
-            f"The observations run from {lowest:.0f} to {highest:.0f} m, but the frames' haze "
-            "hardly changes, so their distributions cannot be matched. Give a record of frames "
-            "with both fog and clear air."
-        )
-    scores = outcome.scores
-    if scores and not scores["skill"] >= MIN_SKILL:
-        cautions.append(
-            f"The model has no skill: its log error on held-out frames is "
-            f"{scores['log_error']:.2f}, and a constant's is {scores['constant_log_error']:.2f}. "
-            "Check both time zones, and that the meter measures the air that the camera sees."
-        )
-    return cautions
-
-
-def _fault_names(flags: NDArray[np.int64]) -> str:
-    return str(Quality(int(np.bitwise_or.reduce(flags))).name)
-
-
 def _require_good(flags: NDArray[np.int64]) -> None:
-    condition = f"are free of faults ({_fault_names(flags)})"
+    condition = f"are free of faults ({fault_names(flags)})"
     _require_enough((flags == Quality.GOOD).sum(), condition, "Look at the frames and masks.")
 
 

@@ -110,6 +110,8 @@ def _status(camera: CameraState, silence: pd.Timedelta) -> str:
             return "silent"
     if (series["quality_flag"].to_numpy().astype(int) & Quality.UNCALIBRATED).all():
         return "uncalibrated"
+    if int(series["quality_flag"][-1]) & Quality.POSSIBLE_FOG:
+        return "possible fog"
     is_judged = series["visibility"].notnull().to_numpy()
     if not is_judged[-_RECENT_FRAMES:].any():
         return "not judging now"

@@ -32,6 +32,7 @@ class Quality(IntFlag):
     CAMERA_MOVED = 32
     UNFAMILIAR = 64
     UNCALIBRATED = 128
+    POSSIBLE_FOG = 256
 
 
 #: The rows and columns of tiles into which the quality tests divide a picture.
@@ -49,6 +50,11 @@ _MAX_REPEATED_FRACTION = 0.85
 def flag_label(flag: Quality) -> str:
     """Give a flag's name as words, such as "wet lens"."""
     return str(flag.name).lower().replace("_", " ")
+
+
+def fault_names(flags: NDArray[np.int64]) -> str:
+    """Name every flag that any of these frames has, such as "BLANK|FROZEN"."""
+    return str(Quality(int(np.bitwise_or.reduce(flags))).name)
 
 
 def signature(grey: Pixels) -> Floats:

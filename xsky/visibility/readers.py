@@ -10,6 +10,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from xsky.camera.source import Frame
+from xsky.core.errors import XskyError
 from xsky.core.types import Floats, Pixels, Positions
 from xsky.learning.model import Model, part
 from xsky.visibility.detail import Detail
@@ -26,7 +27,8 @@ CLARITY = 1
 ESTIMATES = slice(2, 6)  # in the order of `interval.Estimates`
 VISIBILITY = ESTIMATES.start
 SPREAD = 6  # as in `methods.Prediction`
-SIGNATURE = slice(7, None)  # from `quality.signature`
+BEYOND_LABELS = 7  # the same; 1 or 0
+SIGNATURE = slice(8, None)  # from `quality.signature`
 COLUMN_COUNT = SIGNATURE.start + QUALITY_GRID[0] * QUALITY_GRID[1]
 
 _FAULTS_OF_COMPARISON = Quality.VIEW_BLOCKED | Quality.CAMERA_MOVED
@@ -116,7 +118,10 @@ def _read_with_model(frame: Frame, reader: Reader, model: Model) -> Floats:
     too_hazy = clarity < model.preprocessing["least_clarity"]
     if not flag and not reader.transfer and (too_hazy or not prediction.is_familiar):
         flag = Quality.UNFAMILIAR
-    return _reading(thumbnail, flag, clarity, np.exp(prediction.log_visibility), prediction.spread)
+    reading = _reading(thumbnail, flag, clarity, np.exp(prediction.log_visibility))
+    reading[SPREAD] = prediction.spread
+    reading[BEYOND_LABELS] = prediction.is_beyond_labels and not reader.transfer
+    return reading
 
 
 def _read_without_model(frame: Frame, reader: Reader) -> Floats:
@@ -133,17 +138,12 @@ def _read_without_model(frame: Frame, reader: Reader) -> Floats:
 
 
 def _reading(
-    thumbnail: Pixels,
-    flag: Quality,
-    clarity: float,
-    estimates: Floats | float = np.nan,
-    spread: float = 0.0,
+    thumbnail: Pixels, flag: Quality, clarity: float, estimates: Floats | float = np.nan
 ) -> Floats:
-    reading = np.empty(COLUMN_COUNT)
+    reading = np.zeros(COLUMN_COUNT)
     reading[FLAG] = flag
     reading[CLARITY] = clarity
     reading[ESTIMATES] = estimates
-    reading[SPREAD] = spread
     reading[SIGNATURE] = signature(thumbnail)
     return reading
 
@@ -161,4 +161,10 @@ def load_method(model: Model) -> tuple[Method, Extractor, Predictor]:
     """Give a model's method and its fitted functions. Call this through `Model.built`."""
     method = create_method(model.method, model.preprocessing["options"])
     arrays = part("method", model.arrays)
-    return method, method.extractor(arrays), method.predictor(arrays)
+    try:
+        return method, method.extractor(arrays), method.predictor(arrays)
+    except (KeyError, TypeError) as error:
+        raise XskyError(
+            f"The model lacks some of the arrays that the method {model.method!r} needs. "
+            "Fit it again with xsky.visibility.fit()."
+        ) from error

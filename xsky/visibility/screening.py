@@ -44,6 +44,8 @@ class Screened:
     thumbnails: Pixels
     flags: NDArray[np.int64]
     clarity: Floats
+    #: Each frame's place in `haze.LIGHTS`.
+    lights: Positions
     scene: Scene
     #: The kinds of fault that are put down to fog, and so are not in `flags`.
     excused: Quality
@@ -67,7 +69,8 @@ def read_and_screen(
     by_run = zip(*compute(*tasks), strict=True)
     inputs, thumbnails = (np.concatenate(arrays) for arrays in by_run)
 
-    scene = Scene.learn([Detail(thumbnails[index]) for index in _scene_sample(thumbnails, metres)])
+    light = np.stack([light_features(thumbnail) for thumbnail in thumbnails])
+    scene = Scene.learn([Detail(thumbnails[index]) for index in _scene_sample(light, metres)])
     assessments = [scene.assess(Detail(thumbnail)) for thumbnail in thumbnails]
     flags = np.array([assessment.flag for assessment in assessments])
     clarity = np.array([assessment.clarity for assessment in assessments])
@@ -77,7 +80,8 @@ def read_and_screen(
     signatures = np.stack([signature(thumbnail) for thumbnail in thumbnails])
     times = to_nanoseconds(image["time"])[positions]
     flags[is_frozen(signatures, times)] |= Quality.FROZEN
-    return Screened(inputs, thumbnails, flags, clarity, scene, excused)
+    lights = Lamplight.learn(light[flags == Quality.GOOD]).is_night(light).astype(np.intp)
+    return Screened(inputs, thumbnails, flags, clarity, lights, scene, excused)
 
 
 def _extract_run(
@@ -91,9 +95,8 @@ def _extract_run(
     return np.stack(inputs), np.stack(thumbnails)
 
 
-def _scene_sample(thumbnails: Pixels, metres: Floats) -> Positions:
+def _scene_sample(light: Floats, metres: Floats) -> Positions:
     """Choose frames of the day and of the night; of each, up to half are the clearest ones."""
-    light = np.stack([light_features(thumbnail) for thumbnail in thumbnails])
     is_night = Lamplight.learn(light).is_night(light)
     samples = []
     for group in np.flatnonzero(~is_night), np.flatnonzero(is_night):

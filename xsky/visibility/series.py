@@ -24,7 +24,7 @@ from xsky.core.cf import describe
 from xsky.core.clock import clock_of
 from xsky.core.durations import parse_duration, to_nanoseconds
 from xsky.core.errors import XskyError, XskyWarning
-from xsky.core.fog import GRADE_ATTRS, fog_grade
+from xsky.core.fog import FOG_LIMIT, GRADE_ATTRS, fog_grade
 from xsky.core.sun import apparent_sun
 from xsky.core.types import Duration, Floats, Nanoseconds, PathLike, Positions
 from xsky.learning.model import Model, as_model, part
@@ -293,6 +293,9 @@ def _complete_block(
     flags = readings[:, readers.FLAG].astype(int) | known_flags
     frozen = is_frozen(readings[:, readers.SIGNATURE], times)
     flags[frozen] |= Quality.FROZEN
+    is_beyond_labels = readings[:, readers.BEYOND_LABELS].astype(bool)
+    is_unproven_all_clear = is_beyond_labels & (readings[:, readers.VISIBILITY] >= FOG_LIMIT)
+    flags[is_unproven_all_clear & (flags == Quality.GOOD)] = Quality.POSSIBLE_FOG
     good = flags == Quality.GOOD
     readings[frozen, readers.CLARITY] = np.nan
     readings[~good, readers.ESTIMATES] = np.nan
@@ -301,7 +304,11 @@ def _complete_block(
         errors = model.built(_transfer_errors if transfer else _held_out_errors)
         unsmoothed = readings[good, readers.VISIBILITY]
         method, _, _ = model.built(readers.load_method)
-        smoothed = method.averaging.smooth(np.log(unsmoothed), times[good], memory)
+        own = np.log(unsmoothed)
+        smoothed = method.averaging.smooth(own, times[good], memory)
+        # Beyond the labels, the mean must not turn a frame's fog into an all-clear.
+        hides_fog = is_beyond_labels[good] & (smoothed >= np.log(FOG_LIMIT))
+        smoothed = np.where(hides_fog, own, smoothed)
         estimates = errors.look_up(smoothed, readings[good, readers.SPREAD])
         # The mean shows a sudden fog late, so the interval extends down to the frame's own value.
         estimates = estimates._replace(lower=np.minimum(estimates.lower, unsmoothed))

@@ -46,6 +46,8 @@ class Prediction(NamedTuple):
     is_familiar: bool = True
     #: The standard deviation of a further error, which the held-out frames did not show.
     spread: float = 0.0
+    #: Whether it is hazier than the labelled frames. Its estimate then counts only if it is fog.
+    is_beyond_labels: bool = False
 
 
 #: Reduces a frame to a method's input.
@@ -70,6 +72,8 @@ class Examples:
     survey: Survey
     #: The usual time between the camera's frames, labelled or not, in nanoseconds.
     frame_gap: float
+    #: Whether the labels are from beside the camera, and so from the air that it sees.
+    is_own_meter: bool
 
     def select(self, chosen: NDArray[np.bool_]) -> Self:
         """Keep the chosen examples."""
@@ -93,8 +97,6 @@ class Fitted:
     training: dict[str, Any] = field(default_factory=dict)
     #: Seconds over which estimates are to be averaged; see `memory.py`.
     memory: float = 0.0
-    #: What the user should be warned of.
-    cautions: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)

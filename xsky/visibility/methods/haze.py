@@ -6,7 +6,7 @@ The correction holds only for frames like the labelled ones. For other frames it
 answers alone, and the interval is wider. `ladder.py` joins the two.
 
 Day and night each have their own index and curve. In each, a frame that is hazier than the labels
-gets metres only if they mean fog, so that an all-clear always rests on labels.
+is marked, so that it gets metres only if they mean fog.
 
 The method is xsky's own, so its settings have no published source. They were chosen by looking at
 the real cameras of `recipes/visibility_comparison.py`.
@@ -23,7 +23,6 @@ from numpy.typing import NDArray
 from xsky.camera.source import Frame
 from xsky.core.durations import parse_duration
 from xsky.core.errors import XskyError
-from xsky.core.fog import FOG_LIMIT
 from xsky.core.types import Floats, Positions
 from xsky.learning.model import Arrays, part, prefixed
 from xsky.parallel.threads import one_thread
@@ -114,8 +113,7 @@ class HazeMethod(KernelMethod):
         fitted = self._calibrate(index, usable)
         held_out = np.full(len(has_index), np.nan)
         held_out[has_index] = fitted.held_out
-        cautions = _cautions(surveyed, lights, examples.observed)
-        return dataclasses.replace(fitted, held_out=held_out, cautions=cautions)
+        return dataclasses.replace(fitted, held_out=held_out)
 
     def _calibrate(self, index: HazeIndex, examples: Examples) -> Fitted:
         """Choose the settings on held-out folds, and then fit to everything."""
@@ -139,7 +137,7 @@ class HazeMethod(KernelMethod):
         haze = index.measure(features)
         # The observations do not say in which light the fog came, so both are ranked together.
         curves = [
-            Curve.of_ranks(haze, observed, known_haze(haze[chosen]))
+            Curve.of_ranks(haze, observed, known_haze(haze[chosen], observed, is_own_meter=False))
             for chosen in _frames_of_each_light(index.lights(features))
         ]
         arrays = curves_to_arrays(curves) | prefixed("index", index.to_arrays())
@@ -147,7 +145,7 @@ class HazeMethod(KernelMethod):
         return Fitted(arrays, np.empty(0), training, self._untested_memory(frame_gap))
 
     def predictor(self, arrays: Arrays) -> Predictor:
-        """Give the fitted function. A frame that the labels cannot judge is unfamiliar."""
+        """Give the fitted function. A frame in a light that had no labels is unfamiliar."""
         index = HazeIndex.from_arrays(part("index", arrays))
         curves = curves_from_arrays(arrays)
         ladder = Ladder(index, arrays) if "weights" in arrays else None
@@ -164,10 +162,11 @@ class HazeMethod(KernelMethod):
                 estimate = float(lean_towards_fog(np.array(estimate), float(arrays["fog_cut"])))
             else:
                 estimate, strangeness = float(curve.at(haze)) + beyond, 0.0
-            doubt = max(beyond, float(curve.worst_fall(curve.known, haze)))
-            spread = np.hypot(_EXTRAPOLATION_SPREAD * doubt, _UNFAMILIAR_SPREAD * strangeness)
-            is_fog = bool(estimate < np.log(FOG_LIMIT))
-            return Prediction(estimate, is_fog or curve.rules_out_fog(haze), float(spread))
+            unlabelled_rise = max(beyond, 0)
+            unlabelled_fall = curve.worst_fall(curve.known, haze)
+            extrapolation_spread = _EXTRAPOLATION_SPREAD * (unlabelled_rise + unlabelled_fall)
+            spread = float(np.hypot(extrapolation_spread, _UNFAMILIAR_SPREAD * strangeness))
+            return Prediction(estimate, spread=spread, is_beyond_labels=curve.is_beyond_known(haze))
 
         return predict
 
@@ -214,15 +213,15 @@ class HazeMethod(KernelMethod):
         lights = index.lights(features)
         haze = index.measure_in(lights, features)
         mean_haze = averaged(haze)
-        curves = [
-            Curve.of_ranks(mean_haze[chosen], observed[chosen], known_haze(haze[chosen]))
-            for chosen in _frames_of_each_light(lights)
-        ]
+        curves = []
+        for chosen in _frames_of_each_light(lights):
+            known = known_haze(haze[chosen], observed[chosen], is_own_meter=examples.is_own_meter)
+            curves.append(Curve.of_ranks(mean_haze[chosen], observed[chosen], known))
         plain = averaged(np.choose(lights, [curve.at(haze) for curve in curves]))
 
         tiles = tile_features(features)
-        known = plain if correction.beyond_curve else None
-        space = kernel.prune(kernel.feature_space(tiles, observed, known, correction.power))
+        explained = plain if correction.beyond_curve else None
+        space = kernel.prune(kernel.feature_space(tiles, observed, explained, correction.power))
         distances = kernel.distances_to_examples(space, tiles[:, space["columns"]])
         targets = observed + _CEILING_EXCESS * (observed == observed.max())
         left_over = targets - correction.curve_share * plain
@@ -241,24 +240,3 @@ def _frames_of_each_light(lights: Positions) -> list[NDArray[np.bool_]]:
     """Mark the frames of each of `LIGHTS`. One with too few, as in a fold, takes them all."""
     marks = [lights == light for light in range(len(LIGHTS))]
     return [own if own.sum() >= MIN_LIGHT_FRAMES else np.ones_like(own) for own in marks]
-
-
-def _cautions(surveyed: HazeIndex, lights: Positions, observed: Floats) -> tuple[str, ...]:
-    """Name a light of the survey that has no labels, or that alone has no fog among them."""
-    is_fog = observed < np.log(FOG_LIMIT)
-    cautions = []
-    for light, name in enumerate(LIGHTS):
-        if np.isnan(surveyed.zero[light]):
-            continue
-        own = lights == light
-        if own.sum() < MIN_LIGHT_FRAMES:
-            cautions.append(
-                f"Only {own.sum()} frames of the {name} have a label, so the model gives no metres "
-                f"by {name}. Label at least {MIN_LIGHT_FRAMES}, or give pairing='distribution'."
-            )
-        elif is_fog.any() and not is_fog[own].any():
-            cautions.append(
-                f"The labels hold no fog by {name}, so the model will extrapolate to it. Fit it to "
-                "a record with fog in both lights."
-            )
-    return tuple(cautions)
