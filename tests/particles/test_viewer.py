@@ -60,7 +60,8 @@ def display():
     if not (shutil.which("Xvfb") and shutil.which("xdotool")):
         pytest.skip("needs a virtual screen: apt install xvfb xdotool")
     server = ["Xvfb", "-displayfd", "1", "-nolisten", "tcp", "-screen", "0", "1000x600x24"]
-    with running(server) as (_, expect):
+    # By default it restarts when its last client leaves, and meanwhile refuses the next one.
+    with running([*server, "-noreset"]) as (_, expect):
         yield f":{expect('[0-9]+')[0]}"
 
 
@@ -72,7 +73,7 @@ def test_clicks_probe_a_point_draw_a_route_and_move_through_time(even_sky, tmp_p
     environment = SCREENLESS | {"DISPLAY": display}
 
     def mouse(words):
-        subprocess.run(["xdotool", *words.split()], env=environment, check=True)
+        subprocess.run(["xdotool", *words.split()], env=environment, check=True, timeout=90)
 
     with running(COMMAND, cwd=tmp_path, env=environment) as (process, expect):
         expect("Showing 2023-07-22 03:00")
