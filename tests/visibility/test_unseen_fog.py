@@ -10,7 +10,7 @@ import xarray as xr
 
 from xsky import XskyError, XskyWarning
 from xsky.simulate.fog import fog_frames
-from xsky.visibility import Quality, fit
+from xsky.visibility import Quality, fit, fog_hours
 from xsky.visibility.health import CameraState, health_table
 from xsky.visibility.lamplight import Lamplight, light_features
 
@@ -100,13 +100,27 @@ def test_the_mean_of_ten_minutes_does_not_hide_a_fog_beyond_the_labels(meter):
     assert not (hazy.visibility >= 1000).any()
 
 
-def test_a_networks_health_shows_a_possible_fog(meter):
+def test_a_mean_that_holds_an_extrapolated_fog_keeps_its_wide_interval(meter):
+    clear = meter[meter > 5000]
+    model = fit(fog_frames(clear), clear, memory="10min")
+    metres = np.r_[np.full(3, 500.0), np.full(15, 15_000.0)]
+    air = xr.DataArray(metres, {"time": xr.date_range("2021-05-01", periods=18, freq="min")})
+    series = fog_frames(air).sky.visibility(model).load()
+    ten_minutes = 1 / (1 / air).rolling(time=10, min_periods=1).mean()
+    inside = (series.visibility_lower < ten_minutes) & (ten_minutes < series.visibility_upper)
+    assert inside[:10].all()
+    assert series.visibility_upper[-1] < 1.5 * series.visibility_lower[-1]
+
+
+def test_health_and_hours_of_fog_tell_of_a_possible_fog(meter):
     clear = meter[meter > 5000]
     model = fit(fog_frames(clear), clear)
     thickening = meter[:12].copy(data=np.r_[np.full(11, 15_000.0), 3000])
     series = fog_frames(thickening).sky.visibility(model).load()
     health = health_table([CameraState("north", series, model, [], has_failed=False)], None)
     assert health.status.item() == "possible fog"
+    with pytest.warns(XskyWarning, match="flagged possible_fog"):
+        fog_hours(series)
 
 
 def test_a_model_that_lacks_its_curves_is_refused(model, later):

@@ -36,6 +36,8 @@ def events(
     table: Table,
 ) -> None:
     """List each fog's onset, clearance and lowest visibility."""
+    from xsky.visibility.events import count_possible_fog
+
     for path in filter(None, (output, hours)):
         check_result_path(path)
     readings = _camera_series(source)
@@ -64,6 +66,9 @@ def events(
     missing = int(readings["visibility"].isnull().sum())
     if missing:
         text += f" {missing:,} of {readings['visibility'].size:,} rows have no visibility."
+    doubtful = count_possible_fog(readings)
+    if doubtful:
+        text += f" {doubtful:,} of those may be fog."
     common.console.print(f"{text} Wrote {written}.")
 
 

@@ -166,7 +166,7 @@ def watch_network_visibility(
             working = [(member, job, steps) for member, job, steps in watchers if member.is_working]
             has_failure = len(working) < len(watchers)
             watchers = working
-            if changes or has_failure or schedule.is_due():
+            if changes or has_failure or schedule.look_for_news():
                 tables = network.write_tables(changes)
                 yield tables
                 schedule.restart(tables.health)
@@ -370,14 +370,15 @@ class _TableSchedule:
         self._next_look = 0.0
         self._statuses: xr.DataArray | None = None
 
-    def is_due(self) -> bool:
-        """Say whether to write the tables. With no new frame, a camera may have become silent."""
+    def look_for_news(self) -> bool:
+        """Say whether to write the tables. After the first ones, it looks only once in a while."""
+        if self._statuses is None:
+            return self.has_new_frames
         if time.monotonic() < self._next_look:
             return False
-        if self.has_new_frames or self._statuses is None:
-            return self.has_new_frames
         self._next_look = time.monotonic() + _TABLE_SECONDS
-        return not self._network.health()["status"].equals(self._statuses)
+        # With no new frame, a camera may still have become silent.
+        return self.has_new_frames or not self._network.health()["status"].equals(self._statuses)
 
     def restart(self, health: xr.Dataset) -> None:
         """Note that the tables were written, with this health."""

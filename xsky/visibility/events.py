@@ -1,5 +1,6 @@
 """Fog events, and the hours of fog in each day, from cameras and meters alike."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -12,11 +13,12 @@ from xsky.core import clock
 from xsky.core.cf import describe
 from xsky.core.checks import check_number
 from xsky.core.durations import parse_duration, to_nanoseconds
-from xsky.core.errors import XskyError
+from xsky.core.errors import XskyError, XskyWarning
 from xsky.core.fog import FOG_LIMIT
 from xsky.core.reports import number_sites
 from xsky.core.types import Duration
 from xsky.core.units import to_units
+from xsky.visibility.quality import Quality
 
 # The defaults are rules of thumb.
 _CLEAR_RATIO = 1.2  # times the threshold
@@ -168,6 +170,13 @@ def fog_hours(
         raise XskyError("Hours of fog in each day need readings with dates. Give start=.")
     if timezone is not None:
         clock.require_utc(ds, "Finding the days of a time zone")
+    doubtful = count_possible_fog(ds)
+    if doubtful:
+        message = (
+            f"{doubtful:,} frames are flagged possible_fog and are not counted, so there may have "
+            "been more fog. Fit the camera's model again, to labels that include fog."
+        )
+        warnings.warn(message, XskyWarning, stacklevel=2)
     zone = clock.parse_zone(timezone or "UTC")
     ends = pd.to_datetime([readings["time"].min(), readings["time"].max()], utc=True)
     first_day, last_day = ends.tz_convert(zone).tz_localize(None).normalize()
@@ -193,6 +202,13 @@ def fog_hours(
     hours.coords[clock.FLAG] = "day", is_utc, clock.FLAG_ATTRS
     call = f"fog_hours(threshold={threshold}, clear_above={clear_above}, max_gap={max_gap!r})"
     return describe(hours, title="Hours of fog", call=call, history=ds.attrs.get("history", ""))
+
+
+def count_possible_fog(ds: xr.Dataset | xr.DataArray) -> int:
+    """Count the frames of a camera's series that were too hazy for its model to judge."""
+    if not isinstance(ds, xr.Dataset) or "quality_flag" not in ds:
+        return 0
+    return int((ds["quality_flag"] == Quality.POSSIBLE_FOG).sum())
 
 
 def clearing_limit(threshold: float, clear_above: float | None) -> float:

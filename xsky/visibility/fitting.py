@@ -116,8 +116,8 @@ def fit(
     seed
         For a network's training, and for ``hold_out="random"``.
     max_frames
-        The most frames to use: by default 2,000, or 8,000 for a network. The commonest fog grades
-        are thinned first.
+        The most labelled frames to use: by default 2,000, or 8,000 for a network. The commonest
+        fog grades are thinned first.
     memory
         For "haze" and "tiles": the time over which estimates are averaged, such as "0min" for each
         frame alone. By default it is whatever follows the meter best, up to 15 minutes.

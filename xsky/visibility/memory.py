@@ -35,16 +35,28 @@ class Averaging:
         if not seconds:
             return estimates
         values = np.exp(-estimates) if self.of_extinction else estimates
-        # Each mean is summed separately. Running sums would round differently for each chunking.
-        window_starts = times.searchsorted(times - int(seconds * 1e9))
-        means = np.empty(len(times))
-        for last, first in enumerate(window_starts):
-            window = slice(first, last + 1)
-            weights = self._weights(times[last] - times[window], seconds)
-            means[last] = (weights * values[window]).sum() / weights.sum()
+        means = self._means(values, times, seconds)
         if self.of_extinction:
             means = -np.log(means)
         return np.asarray(np.minimum(means, estimates + _MAX_LOG_EXCESS))
+
+    def spread(
+        self, spreads: Floats, estimates: Floats, times: Nanoseconds, seconds: float
+    ) -> Floats:
+        """Give the further error of each mean, from those of its frames; never under a frame's own.
+
+        Examples
+        --------
+        >>> spreads, estimates = np.array([2.0, 0]), np.log([1000, 3000])
+        >>> EXTINCTION_MEAN.spread(spreads, estimates, np.array([0, 10**9]), 2).round(2)
+        array([2. , 1.5])
+        """
+        if not seconds or not spreads.any():
+            return spreads
+        influence = np.exp(-estimates) if self.of_extinction else np.ones(len(times))
+        total = self._means(influence, times, seconds)
+        shared = self._means(influence * spreads, times, seconds) / total
+        return np.asarray(np.maximum(shared, spreads))
 
     def matrix(self, times: Nanoseconds, seconds: float) -> Floats | None:
         """Give the matrix that turns values at `times` into trailing means; None for no memory.
@@ -58,6 +70,16 @@ class Averaging:
             return None
         weights = np.tril(self._weights(times[:, None] - times, seconds))
         return np.asarray(weights / weights.sum(axis=1, keepdims=True))
+
+    def _means(self, values: Floats, times: Nanoseconds, seconds: float) -> Floats:
+        # Each mean is summed separately. Running sums would round differently for each chunking.
+        window_starts = times.searchsorted(times - int(seconds * 1e9))
+        means = np.empty(len(times))
+        for last, first in enumerate(window_starts):
+            window = slice(first, last + 1)
+            weights = self._weights(times[last] - times[window], seconds)
+            means[last] = (weights * values[window]).sum() / weights.sum()
+        return means
 
     def _weights(self, ages: Nanoseconds, seconds: float) -> Floats:
         remaining = np.maximum(1 - ages / (seconds * 1e9), 0)

@@ -309,7 +309,8 @@ def _complete_block(
         # Beyond the labels, the mean must not turn a frame's fog into an all-clear.
         hides_fog = is_beyond_labels[good] & (smoothed >= np.log(FOG_LIMIT))
         smoothed = np.where(hides_fog, own, smoothed)
-        estimates = errors.look_up(smoothed, readings[good, readers.SPREAD])
+        spread = method.averaging.spread(readings[good, readers.SPREAD], own, times[good], memory)
+        estimates = errors.look_up(smoothed, spread)
         # The mean shows a sudden fog late, so the interval extends down to the frame's own value.
         estimates = estimates._replace(lower=np.minimum(estimates.lower, unsmoothed))
         readings[good, readers.ESTIMATES] = np.column_stack(estimates)
