@@ -57,7 +57,7 @@ def test_one_command_fits_and_runs_a_network_from_one_airport(meter, tmp_path, m
     events = pd.read_csv("fog/fog-events.csv", parse_dates=["time"]).query("station == 'A1/east'")
     np.testing.assert_array_equal(events.time, xsky.fog_events(meter).time)
 
-    monkeypatch.setattr("xsky.jobs.visibility_network.fit", None)  # a second run fits nothing
+    monkeypatch.setattr("xsky.jobs.network_member.fit", None)  # a second run fits nothing
     record(tmp_path / "b", meter[30:], seed=1)
     CliRunner().invoke(app, [*line[:2], *line[4:]], catch_exceptions=False)
     assert pd.read_csv("fog/health.csv").status[:2].tolist() == ["ok", "ok"]
@@ -189,6 +189,7 @@ def test_a_watched_network_whose_frames_stop_arriving_is_silent(model, tmp_path,
     seconds = itertools.count(step=600)
     clock = SimpleNamespace(monotonic=lambda: next(seconds), sleep=lambda _: None)
     monkeypatch.setattr("xsky.jobs.visibility_network.time", clock)
+    monkeypatch.setattr("xsky.jobs.network_member.time", clock)
     model.save(tmp_path / "north.safetensors")
     table = tmp_path / "cameras.csv"
     table.write_text("name,source,model\nnorth,a,north.safetensors\n")
