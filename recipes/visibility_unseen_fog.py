@@ -28,15 +28,13 @@ def trials(name):
 
 def count(site, seen, labelled):
     """Fit a model, and count what it makes of the frames that had no label."""
-    with warnings.catch_warnings(action="ignore", category=xsky.XskyWarning):
-        model = xsky.visibility.fit(site.frames.isel(time=seen), site.observed[labelled])
+    model = xsky.visibility.fit(site.frames.isel(time=seen), site.observed[labelled])
     return tally(site.frames.isel(time=~labelled), site.observed[~labelled], model)
 
 
 def count_from_afar(site):
     """Do the same for every frame, with a simulated distant station that missed every fog."""
-    with warnings.catch_warnings(action="ignore", category=xsky.XskyWarning):
-        model = xsky.visibility.fit(site.frames, site.observed.clip(min=CLEAR_AIR), distance=30_000)
+    model = xsky.visibility.fit(site.frames, site.observed.clip(min=CLEAR_AIR), distance=30_000)
     return tally(site.frames, site.observed, model)
 
 
@@ -68,4 +66,5 @@ def main():
 
 
 if __name__ == "__main__":
+    warnings.simplefilter("ignore", xsky.XskyWarning)
     main()

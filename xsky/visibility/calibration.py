@@ -108,7 +108,8 @@ def known_haze(haze: Floats, observed: Floats, *, is_own_meter: bool) -> Floats:
     0.8
     """
     witnesses = np.clip(round(_WITNESS_SHARE * len(haze)), _MIN_WITNESSES, _MAX_WITNESSES)
-    known = np.sort(haze)[-witnesses:][0]
+    haziest = np.sort(haze)[-witnesses:]
+    known = haziest.min()
     if not is_own_meter and observed.min() >= np.log(FOG_LIMIT):
         known = min(known, _MAX_KNOWN_FROM_AFAR)
     return np.asarray(known)

@@ -61,9 +61,8 @@ def frames_to_label(ds: xr.Dataset, *, count: int = 20) -> xr.Dataset:
     survey = screened.survey()
     _require(count, len(survey.features), " without a fault")
 
-    index = HazeIndex.learn(survey)
-    haze = np.nan_to_num(index.measure(survey.features))
-    is_night = index.lights(survey.features) == LIGHTS.index("night")
+    haze = np.nan_to_num(HazeIndex.learn(survey).measure(survey.features))
+    is_night = screened.lights[screened.good] == LIGHTS.index("night")
     night_count = max(round(count * is_night.mean()), min(_MIN_NIGHT_LABELS, is_night.sum()))
     day_count = min(count - night_count, (~is_night).sum())
     chosen = [

@@ -22,13 +22,7 @@ from xsky.learning.model import Model, prefixed
 from xsky.learning.splits import time_folds
 from xsky.visibility import cautions
 from xsky.visibility.calibration import rank_errors
-from xsky.visibility.labels import (
-    OWN_METER_DISTANCE,
-    RADIUS,
-    Labels,
-    find_distribution,
-    find_labels,
-)
+from xsky.visibility.labels import RADIUS, Labels, find_distribution, find_labels
 from xsky.visibility.methods import MIN_FRAMES, Examples, Fitted, Method, MethodName, create_method
 from xsky.visibility.methods.haze import HazeMethod
 from xsky.visibility.quality import Quality, fault_names
@@ -261,7 +255,7 @@ def _fit_pairs(
         seed=seed,
         survey=screened.survey(),
         frame_gap=_frame_gap(image),
-        is_own_meter=labels.distance <= OWN_METER_DISTANCE,
+        is_own_meter=labels.is_own_meter,
     )
     fitted = method.fit(examples)
     held_out = ~np.isnan(fitted.held_out)

@@ -59,6 +59,8 @@ class Survey(NamedTuple):
 
     features: Floats
     thumbnails: Pixels
+    #: How the days and the nights among them look.
+    lamplight: Lamplight
 
 
 def haze_features(frame: Detail) -> Floats:
@@ -128,9 +130,7 @@ class HazeIndex:
     @classmethod
     def learn(cls, survey: Survey) -> Self:
         """Learn the index for each light that the frames show."""
-        light = survey.features[:, _LIGHT]
-        lamplight = Lamplight.learn(light)
-        is_night = lamplight.is_night(light)
+        is_night = survey.lamplight.is_night(survey.features[:, _LIGHT])
         clear, weights = np.full((2, 2, _TILE_COUNT), np.nan)
         zero = np.full(2, np.nan)
         for row, chosen in enumerate([~is_night, is_night]):
@@ -143,7 +143,7 @@ class HazeIndex:
             steadiness = _steadiness(survey.thumbnails[sample])
             weights[row] = _weights(loss, prior=steadiness**_WEIGHT_POWER * np.exp(clear[row]))
             zero[row] = np.quantile(loss @ weights[row], 1 - _CLEAR_QUANTILE)
-        return cls(lamplight, clear, weights, zero)
+        return cls(survey.lamplight, clear, weights, zero)
 
     def without(self, lights: NDArray[np.bool_]) -> Self:
         """Give the index as if the marked ones of `LIGHTS` had never been seen."""

@@ -108,9 +108,10 @@ def _status(camera: CameraState, silence: pd.Timedelta) -> str:
     for wait in silence, pd.Timedelta(seconds=camera.idle_seconds):
         if wait > _MAX_SILENCE and not wait <= _MAX_SILENT_STEPS * usual_step:
             return "silent"
-    if (series["quality_flag"].to_numpy().astype(int) & Quality.UNCALIBRATED).all():
+    flags = series["quality_flag"].to_numpy().astype(int)
+    if (flags & Quality.UNCALIBRATED).all():
         return "uncalibrated"
-    if int(series["quality_flag"][-1]) & Quality.POSSIBLE_FOG:
+    if flags[-1] & Quality.POSSIBLE_FOG:
         return "possible fog"
     is_judged = series["visibility"].notnull().to_numpy()
     if not is_judged[-_RECENT_FRAMES:].any():

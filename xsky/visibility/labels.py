@@ -45,6 +45,11 @@ class Labels:
     #: Metres to the nearest of the stations; NaN if that is unknown.
     distance: float = 0.0
 
+    @property
+    def is_own_meter(self) -> bool:
+        """Whether the labels are known to be from beside the camera."""
+        return bool(self.distance <= OWN_METER_DISTANCE)
+
 
 def find_labels(
     frames: xr.Dataset | xr.DataArray,

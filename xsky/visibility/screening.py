@@ -44,6 +44,8 @@ class Screened:
     thumbnails: Pixels
     flags: NDArray[np.int64]
     clarity: Floats
+    #: Learned from the frames that have no fault.
+    lamplight: Lamplight
     #: Each frame's place in `haze.LIGHTS`.
     lights: Positions
     scene: Scene
@@ -57,7 +59,7 @@ class Screened:
 
     def survey(self) -> Survey:
         """Give the frames that have no fault."""
-        return Survey(self.inputs[self.good], self.thumbnails[self.good])
+        return Survey(self.inputs[self.good], self.thumbnails[self.good], self.lamplight)
 
 
 def read_and_screen(
@@ -80,8 +82,9 @@ def read_and_screen(
     signatures = np.stack([signature(thumbnail) for thumbnail in thumbnails])
     times = to_nanoseconds(image["time"])[positions]
     flags[is_frozen(signatures, times)] |= Quality.FROZEN
-    lights = Lamplight.learn(light[flags == Quality.GOOD]).is_night(light).astype(np.intp)
-    return Screened(inputs, thumbnails, flags, clarity, lights, scene, excused)
+    lamplight = Lamplight.learn(light[flags == Quality.GOOD])
+    lights = lamplight.is_night(light).astype(np.intp)
+    return Screened(inputs, thumbnails, flags, clarity, lamplight, lights, scene, excused)
 
 
 def _extract_run(

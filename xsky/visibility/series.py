@@ -29,7 +29,7 @@ from xsky.core.sun import apparent_sun
 from xsky.core.types import Duration, Floats, Nanoseconds, PathLike, Positions
 from xsky.learning.model import Model, as_model, part
 from xsky.visibility import readers
-from xsky.visibility.interval import ErrorTable
+from xsky.visibility.interval import ErrorTable, Estimates
 from xsky.visibility.landmarks import LandmarkWindows
 from xsky.visibility.methods import check_method
 from xsky.visibility.quality import FROZEN_AFTER, Quality, is_frozen
@@ -301,18 +301,7 @@ def _complete_block(
     readings[~good, readers.ESTIMATES] = np.nan
 
     if model:
-        errors = model.built(_transfer_errors if transfer else _held_out_errors)
-        unsmoothed = readings[good, readers.VISIBILITY]
-        method, _, _ = model.built(readers.load_method)
-        own = np.log(unsmoothed)
-        smoothed = method.averaging.smooth(own, times[good], memory)
-        # Beyond the labels, the mean must not turn a frame's fog into an all-clear.
-        hides_fog = is_beyond_labels[good] & (smoothed >= np.log(FOG_LIMIT))
-        smoothed = np.where(hides_fog, own, smoothed)
-        spread = method.averaging.spread(readings[good, readers.SPREAD], own, times[good], memory)
-        estimates = errors.look_up(smoothed, spread)
-        # The mean shows a sudden fog late, so the interval extends down to the frame's own value.
-        estimates = estimates._replace(lower=np.minimum(estimates.lower, unsmoothed))
+        estimates = _mean_and_interval(readings[good], times[good], model, memory, transfer)
         readings[good, readers.ESTIMATES] = np.column_stack(estimates)
 
     block = readings[-count:].astype(np.float32)
@@ -327,6 +316,26 @@ def _complete_block(
         "quality_flag": flags[-count:],
     }
     return np.array([variables[name] for name in _ATTRS], np.float32)
+
+
+def _mean_and_interval(
+    readings: Floats, times: Nanoseconds, model: Model, memory: float, transfer: bool
+) -> Estimates:
+    """Average a model's readings of frames that have no flag, and give each its interval."""
+    method, _, _ = model.built(readers.load_method)
+    unsmoothed = readings[:, readers.VISIBILITY]
+    own = np.log(unsmoothed)
+    smoothed = method.averaging.smooth(own, times, memory)
+    # Beyond the labels, the mean must not turn a frame's fog into an all-clear.
+    is_beyond_labels = readings[:, readers.BEYOND_LABELS].astype(bool)
+    hides_fog = is_beyond_labels & (smoothed >= np.log(FOG_LIMIT))
+    smoothed = np.where(hides_fog, own, smoothed)
+
+    spread = method.averaging.spread(readings[:, readers.SPREAD], own, times, memory)
+    errors = model.built(_transfer_errors if transfer else _held_out_errors)
+    estimates = errors.look_up(smoothed, spread)
+    # The mean shows a sudden fog late, so the interval extends down to the frame's own value.
+    return estimates._replace(lower=np.minimum(estimates.lower, unsmoothed))
 
 
 def _to_dataset(table: da.Array, image: xr.DataArray, positions: Positions) -> xr.Dataset:

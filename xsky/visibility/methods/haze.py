@@ -102,8 +102,9 @@ class HazeMethod(KernelMethod):
         """Learn the index, and calibrate it. A light with too few labels is left out."""
         surveyed = HazeIndex.learn(examples.survey)
         lights = surveyed.lights(examples.inputs)
-        index = surveyed.without(np.bincount(lights, minlength=len(LIGHTS)) < MIN_LIGHT_FRAMES)
-        has_index = ~np.isnan(index.measure(examples.inputs))
+        has_too_few_labels = np.bincount(lights, minlength=len(LIGHTS)) < MIN_LIGHT_FRAMES
+        index = surveyed.without(has_too_few_labels)
+        has_index = ~has_too_few_labels[lights]
         usable = examples.select(has_index)
         if len(np.unique(usable.folds)) < 2:
             raise XskyError(
@@ -133,12 +134,14 @@ class HazeMethod(KernelMethod):
     def fit_distribution(self, survey: Survey, observed: Floats, frame_gap: float) -> Fitted:
         """Fit the curve alone, from how often each haze and each log visibility occurs."""
         index = HazeIndex.learn(survey)
-        features = survey.features[~np.isnan(index.measure(survey.features))]
-        haze = index.measure(features)
+        lights = index.lights(survey.features)
+        haze = index.measure_in(lights, survey.features)
+        has_index = ~np.isnan(haze)
+        lights, haze = lights[has_index], haze[has_index]
         # The observations do not say in which light the fog came, so both are ranked together.
         curves = [
             Curve.of_ranks(haze, observed, known_haze(haze[chosen], observed, is_own_meter=False))
-            for chosen in _frames_of_each_light(index.lights(features))
+            for chosen in _frames_of_each_light(lights)
         ]
         arrays = curves_to_arrays(curves) | prefixed("index", index.to_arrays())
         training = {"haze_range": float(np.ptp(curves[0].haze))}
